@@ -1,0 +1,1 @@
+"""Errors, files, the cache and parallel work: what every other layer stands on."""

@@ -1,0 +1,58 @@
+"""Array aliases, and ragged data as values plus offsets."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+F64 = NDArray[np.float64]
+I64 = NDArray[np.int64]
+I32 = NDArray[np.int32]
+U64 = NDArray[np.uint64]
+U8 = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+Array = NDArray[Any]
+
+
+def starts_of(counts: ArrayLike) -> I64:
+    """(G,) group sizes to (G + 1,) offsets: group g owns rows start[g]:start[g + 1]."""
+    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)]).astype(np.int64, copy=False)
+
+
+def group_of_rows(start: I64) -> I32:
+    return np.repeat(np.arange(len(start) - 1, dtype=np.int32), np.diff(start))
+
+
+def rows_of_groups(start: I64, groups: I64) -> tuple[I64, I64]:
+    """The rows of `groups` in that order, and their new offsets. Group -1 is empty."""
+    counts = np.append(np.diff(start), 0)[groups]
+    new_start = starts_of(counts)
+    return np.repeat(start[groups] - new_start[:-1], counts) + np.arange(new_start[-1]), new_start
+
+
+def positions_in(names: Sequence[str], wanted: Sequence[str]) -> I64:
+    """Where each wanted name stands in `names` (the last place, if it repeats), or -1."""
+    position = dict(zip(names, range(len(names))))
+    return np.array([position.get(name, -1) for name in wanted], np.int64)
+
+
+def coded(values: Sequence[Any]) -> tuple[I32, tuple[Any, ...]]:
+    """Codes into the distinct values, which are listed in order of first appearance."""
+    code = {value: index for index, value in enumerate(dict.fromkeys(values))}
+    return np.fromiter(map(code.__getitem__, values), np.int32, len(values)), tuple(code)
+
+
+def row_hashes(words: U64) -> U64:
+    """A 64-bit hash of each row of (N, W) words. Trailing zero words do not change it."""
+    total = np.zeros(len(words), np.uint64)
+    for column in range(words.shape[1]):
+        # SplitMix64's finaliser, after an odd factor that differs from column to column.
+        mixed = words[:, column] * np.uint64(0x9E3779B97F4A7C15 ** (column + 1) % 2**64)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            mixed ^= mixed >> np.uint64(shift)
+            mixed *= np.uint64(factor)
+        total += mixed ^ (mixed >> np.uint64(31))
+    return total

@@ -1,0 +1,57 @@
+"""Writing files whole or not at all, and turning the system's refusals into input errors."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Union
+
+from roadtest.base.errors import InputError
+
+PathLike = Union[str, "os.PathLike[str]"]
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a name to write to, which takes the place of `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{os.urandom(6).hex()}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot read it ({error.strerror or error}). Check the path and its rights."
+        ) from None
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot write there ({error.strerror or error}). "
+            "Free some space, or choose another place."
+        ) from None
+
+
+def read_small_text(path: Path, limit: int = 64 << 20) -> str:
+    """A list or a configuration, with or without a byte-order mark."""
+    with reading(path), path.open(encoding="utf-8-sig") as file:
+        text = file.read(limit + 1)
+    if len(text) > limit:
+        raise InputError(f"{path}: over the limit of {limit >> 20} MiB. Is it the right file?")
+    return text

@@ -1,0 +1,29 @@
+"""Saying what takes time, on standard error."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+
+def announce(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances a bar. A log file gets the title alone."""
+    if not sys.stderr.isatty():
+        announce(title)
+        yield lambda amount: None
+        return
+
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task(escape(title), total=total)
+        yield lambda amount: bar.advance(task, amount)
+        bar.update(task, completed=total)

@@ -1,0 +1,1 @@
+"""A package per task: protocols, loading, filters, findings and official files."""

@@ -1,0 +1,1 @@
+"""3D detection as nuScenes scores it."""

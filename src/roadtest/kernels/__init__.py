@@ -1,0 +1,1 @@
+"""The one numba decorator, and the kernels that have several users."""

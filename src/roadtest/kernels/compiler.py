@@ -1,0 +1,70 @@
+"""numba, with a cache that is never stale and never stops a run."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+
+from roadtest.base.cache import cache_folder, digest, warn_unsaved
+from roadtest.base.progress import announce
+
+
+def compile_cached(function: Callable[..., Any]) -> Callable[..., Any]:
+    dispatcher: Callable[..., Any] = numba.njit(nogil=True, error_model="numpy")(function)
+    if numba.config.DISABLE_JIT:
+        return dispatcher
+    users_folder = numba.config.CACHE_DIR
+    folder = Path(users_folder or cache_folder()) / f"kernels-{_kernel_sources_digest()}"
+    try:
+        # Left to itself, numba would fall back on the package's folder, where it can go stale.
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "writable").touch()
+        numba.config.CACHE_DIR = str(folder)
+        dispatcher._cache = _ForgivingCache(function)  # type: ignore[attr-defined]
+    except (OSError, RuntimeError) as error:
+        warn_unsaved(folder.parent, getattr(error, "strerror", None) or "the disk is full")
+        _announce_compiling()
+    finally:
+        numba.config.CACHE_DIR = users_folder
+    return dispatcher
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """numba's cache, which by itself raises on a full disk or a damaged file."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            loaded = super().load_overload(signature, context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            loaded = None
+            self._forgiving(self.flush)
+        if loaded is None:
+            _announce_compiling()
+        return loaded
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        self._forgiving(functools.partial(super().save_overload, signature, compiled))
+
+    def _forgiving(self, write: Callable[[], None]) -> None:
+        try:
+            write()
+        except OSError as error:
+            warn_unsaved(Path(self.cache_path).parents[1], error.strerror)
+
+
+@functools.cache
+def _kernel_sources_digest() -> str:
+    """numba watches only a kernel's own file, and not the files of what the kernel uses."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
+    return digest([text for text in sources if b"@kernel" in text], numba.config.BOUNDSCHECK)
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    announce("Compiling roadtest's kernels for this machine: a few seconds, on first use only.")

@@ -1,0 +1,38 @@
+"""`kernel`: the one way that a function reaches numba."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+def kernel(function: F) -> F:
+    """Compile plain loops on their first call: cached, without the GIL, with NumPy's arithmetic.
+
+    There are no bounds checks, and each new dtype, layout or read-only flag compiles another copy,
+    so a kernel is private and its wrapper prepares the arrays. numba is imported by the first call.
+    """
+    compiled: list[Callable[..., Any]] = []
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        if not compiled:
+            with _lock:
+                if not compiled:
+                    from roadtest.kernels.compiler import compile_cached
+
+                    compiled.append(compile_cached(function))
+        return compiled[0](*arguments)
+
+    return cast(F, call)

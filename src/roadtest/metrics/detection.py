@@ -1,0 +1,165 @@
+"""Centre-distance matching, precision-recall and error curves, as nuScenes defines them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I32, I64
+from roadtest.geometry.rotations import angle_between, yaw_of
+from roadtest.kernels.matching import match_nearest, rank_by_score
+from roadtest.model.boxes import Boxes
+
+ERRORS = ("trans_err", "scale_err", "orient_err", "vel_err", "attr_err")
+RECALL = np.linspace(0, 1, 101)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMatches:
+    """One class's n predictions, matched at T thresholds."""
+
+    truth_rows: I64  # (m,) the truth that counts
+    ranked: I64  # (n,) rows of the predictions that count, best first
+    score: F64  # (n,)
+    match: I32  # (T, n) into `truth_rows`, -1 for a false positive
+
+    def pairs(self, threshold: int) -> tuple[I64, I64, I64]:
+        """Ranks, predicted rows and truth rows of the true positives, best first."""
+        ranks = np.flatnonzero(self.match[threshold] >= 0)
+        return ranks, self.ranked[ranks], self.truth_rows[self.match[threshold, ranks]]
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """One class at one threshold, sampled at `RECALL`."""
+
+    precision: F64  # (101,)
+    confidence: F64  # (101,)
+    errors: F64  # (5, 101) in the order of `ERRORS`
+
+
+def match_class(
+    truth: Boxes,
+    truth_rows: I64,
+    predicted: Boxes,
+    predicted_rows: I64,
+    predicted_sample: I32,
+    thresholds_m: Sequence[float],
+) -> ClassMatches:
+    """Match the given rows, both ascending.
+
+    `predicted_sample` says for each box of `predicted` which sample of `truth` it is matched in,
+    or -1 for none.
+    """
+    score = predicted.score.take(predicted_rows)
+    order = rank_by_score(score)
+    # Gathered in file order first: the second, random gather then stays in the processor's cache.
+    center_m = np.ascontiguousarray(predicted.center_m.take(predicted_rows, axis=0)[:, :2])
+    match = match_nearest(
+        center_m.take(order, axis=0),
+        predicted_sample.take(predicted_rows).take(order),
+        truth.center_m.take(truth_rows, axis=0)[:, :2],
+        np.searchsorted(truth_rows, truth.sample_start),
+        np.asarray(thresholds_m, np.float64),
+    )
+    return ClassMatches(truth_rows, predicted_rows.take(order), score.take(order), match)
+
+
+def pair_errors(
+    truth: Boxes, truth_rows: I64, predicted: Boxes, predicted_rows: I64, yaw_period: float | F64
+) -> F64:
+    """(5, P) errors of matched pairs; NaN where a velocity or the true attribute is unknown.
+
+    Both sides must code attributes alike, with 0 for none.
+    """
+
+    def both(column: str) -> tuple[F64, F64]:
+        true, found = getattr(truth, column), getattr(predicted, column)
+        return true.take(truth_rows, axis=0).T, found.take(predicted_rows, axis=0).T
+
+    def distance(true: F64, found: F64) -> F64:
+        return np.sqrt((found[0] - true[0]) ** 2 + (found[1] - true[1]) ** 2)
+
+    def volume(size: F64) -> F64:
+        product: F64 = size[1] * size[0] * size[2]  # Width first, to round as the devkit does.
+        return product
+
+    with np.errstate(all="ignore"):
+        true_size, size = both("size_lwh_m")
+        shared = volume(np.minimum(true_size, size))
+        true_rotation, rotation = both("rotation_wxyz")
+        true_attribute, attribute = both("attribute")
+        return np.array(
+            [
+                distance(*both("center_m")),
+                1 - shared / (volume(true_size) + volume(size) - shared),
+                angle_between(yaw_of(true_rotation.T), yaw_of(rotation.T), yaw_period),
+                distance(*both("velocity_mps")),
+                np.where(true_attribute == 0, np.nan, true_attribute != attribute),
+            ]
+        )
+
+
+def curves(
+    score: F64, hit_ranks: I64, errors: F64, truth_count: int, *, backfill: bool = False
+) -> Curves:
+    """Curves of a ranking with (n,) falling scores, hits at `hit_ranks` and their (5, P) errors.
+
+    The devkit counts an error as 0 until the first one that is not NaN. With `backfill`, that
+    stretch takes the first known error instead.
+    """
+    if not len(hit_ranks):
+        return Curves(np.zeros(101), np.zeros(101), np.ones((len(ERRORS), 101)))
+
+    # Interpolation reads only the ranks on either side of a step in recall, and the two ends.
+    near = np.searchsorted(np.arange(1, len(hit_ranks) + 1) / truth_count, RECALL, side="right")
+    steps = hit_ranks[np.minimum(near, len(hit_ranks) - 1)]
+    ranks = np.unique(np.concatenate([[0, len(score) - 1], steps, np.maximum(steps - 1, 0)]))
+    hits = np.searchsorted(hit_ranks, ranks, side="right")
+    recall = hits / truth_count
+    precision = np.interp(RECALL, recall, hits / (ranks + 1), right=0)
+    confidence = np.interp(RECALL, recall, score[ranks], right=0)
+
+    rising_score = score[hit_ranks[::-1]]
+    by_score = [
+        np.interp(confidence[::-1], rising_score, _running_mean(error, backfill)[::-1])[::-1]
+        for error in errors
+    ]
+    return Curves(precision, confidence, np.array(by_score))
+
+
+def _running_mean(error: F64, backfill: bool) -> F64:
+    known = ~np.isnan(error)
+    if known.all():
+        return np.cumsum(error) / np.arange(1, len(error) + 1)
+    if not known.any():
+        return np.ones(len(error))
+    mean: F64 = np.cumsum(np.where(known, error, 0)) / np.maximum(np.cumsum(known), 1)
+    if backfill:
+        first = known.argmax()
+        mean[:first] = mean[first]
+    return mean
+
+
+def first_scored_point(min_recall: float) -> int:
+    return round(100 * min_recall) + 1
+
+
+def average_precision(curve: Curves, min_recall: float, min_precision: float) -> float:
+    above_floor = np.maximum(curve.precision[first_scored_point(min_recall) :] - min_precision, 0)
+    return float(above_floor.mean()) / (1.0 - min_precision)
+
+
+def last_reached_point(curve: Curves) -> int:
+    return int(np.flatnonzero(curve.confidence).max(initial=0))
+
+
+def class_errors(curve: Curves, min_recall: float) -> F64:
+    """(5,) each error's mean from the recall floor to the recall reached; 1 below the floor."""
+    first, last = first_scored_point(min_recall), last_reached_point(curve)
+    if last < first:
+        return np.ones(len(ERRORS))
+    means: F64 = curve.errors[:, first : last + 1].mean(axis=1)
+    return means

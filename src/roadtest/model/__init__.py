@@ -1,0 +1,1 @@
+"""The types that every task shares: frozen dataclasses of NumPy arrays."""

@@ -1,0 +1,250 @@
+"""3D boxes as columns: truth and predictions alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roadtest.base.arrays import (
+    F64,
+    I32,
+    I64,
+    Array,
+    coded,
+    group_of_rows,
+    positions_in,
+    rows_of_groups,
+    starts_of,
+)
+from roadtest.base.errors import InputError
+from roadtest.geometry.rotations import quaternion_from_yaw
+
+# Each per-box column, with its type and the shape of one entry.
+_COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
+    "center_m": (np.float64, (3,)),
+    "size_lwh_m": (np.float64, (3,)),
+    "rotation_wxyz": (np.float64, (4,)),
+    "velocity_mps": (np.float64, (2,)),
+    "score": (np.float64, ()),
+    "label": (np.int32, ()),
+    "attribute": (np.int32, ()),
+    "num_points": (np.int32, ()),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Boxes:
+    """N boxes in S samples (right-handed, z up), in file order within each sample."""
+
+    samples: tuple[str, ...]
+    sample_start: I64  # (S + 1,) sample s owns rows sample_start[s]:sample_start[s + 1]
+    center_m: F64  # (N, 3) geometric centre
+    size_lwh_m: F64  # (N, 3) length first, although nuScenes files put width first
+    rotation_wxyz: F64  # (N, 4) as given: not always of length 1
+    velocity_mps: F64  # (N, 2) NaN where unknown
+    score: F64  # (N,) NaN for truth
+    label: I32  # (N,) into `classes`
+    attribute: I32  # (N,) into `attributes`
+    num_points: I32  # (N,) lidar and radar points inside, -1 where unknown
+    classes: tuple[str, ...]
+    attributes: tuple[str, ...]  # "" stands for none
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def __repr__(self) -> str:
+        return f"<Boxes: {len(self):,} in {len(self.samples):,} samples>"
+
+    @cached_property
+    def sample(self) -> I32:
+        """(N,) into `samples`."""
+        return group_of_rows(self.sample_start)
+
+    def locate(self, row: int) -> tuple[str, int]:
+        """A row's sample, and its place among that sample's boxes."""
+        sample = int(np.searchsorted(self.sample_start, row, side="right")) - 1
+        return self.samples[sample], int(row - self.sample_start[sample])
+
+    def take(self, rows: I64, samples: Sequence[str], sample_start: I64) -> Boxes:
+        columns = {name: getattr(self, name).take(rows, axis=0) for name in _COLUMNS}
+        return replace(self, samples=tuple(samples), sample_start=sample_start, **columns)
+
+    def rows_of(self, samples: Sequence[str]) -> tuple[I64, I64]:
+        """Rows and offsets of `samples`. An absent one is empty; of a repeated one, the last."""
+        return rows_of_groups(self.sample_start, positions_in(self.samples, samples))
+
+    def select(self, samples: Sequence[str]) -> Boxes:
+        """The boxes of `samples`, in that order."""
+        if tuple(samples) == self.samples:
+            return self
+        rows, start = self.rows_of(samples)
+        return self.take(rows, samples, start)
+
+    def recoded(self, classes: Sequence[str], attributes: Sequence[str]) -> Boxes:
+        """The same boxes, with these names first in each list of names."""
+        class_codes = {name: code for code, name in enumerate(classes)}
+        attribute_codes = {name: code for code, name in enumerate(attributes)}
+        label = _recode(self.label, self.classes, class_codes)
+        attribute = _recode(self.attribute, self.attributes, attribute_codes)
+        return replace(
+            self,
+            label=label,
+            attribute=attribute,
+            classes=tuple(class_codes),
+            attributes=tuple(attribute_codes),
+        )
+
+    @staticmethod
+    def concatenate(parts: Iterable[Boxes]) -> Boxes:
+        """Samples one after another. Parts are let go as they come, so memory does not double."""
+        buffers = {name: bytearray() for name in _COLUMNS}
+        samples: list[str] = []
+        ends: list[int] = [0]
+        classes: dict[str, int] = {}
+        attributes: dict[str, int] = {}
+        for part in parts:
+            samples += part.samples
+            before = ends[-1]
+            ends += [before + end for end in part.sample_start[1:].tolist()]
+            columns = {
+                **vars(part),
+                "label": _recode(part.label, part.classes, classes),
+                "attribute": _recode(part.attribute, part.attributes, attributes),
+            }
+            for name, buffer in buffers.items():
+                buffer += columns[name].tobytes()
+        joined: dict[str, Any] = {
+            name: np.frombuffer(buffers[name], dtype).reshape(-1, *shape)
+            for name, (dtype, shape) in _COLUMNS.items()
+        }
+        return Boxes(
+            samples=tuple(samples),
+            sample_start=np.array(ends, np.int64),
+            classes=tuple(classes),
+            attributes=tuple(attributes),
+            **joined,
+        )
+
+    @staticmethod
+    def from_arrays(
+        sample: str | int | ArrayLike,
+        *,
+        center_m: ArrayLike,
+        size_lwh_m: ArrayLike,
+        label: ArrayLike,
+        yaw_rad: ArrayLike | None = None,
+        rotation_wxyz: ArrayLike | None = None,
+        score: ArrayLike | None = None,
+        velocity_mps: ArrayLike | None = None,
+        attribute: ArrayLike | None = None,
+        num_points: ArrayLike | None = None,
+        classes: Sequence[str] | None = None,
+        attributes: Sequence[str] | None = None,
+    ) -> Boxes:
+        """Copy N boxes from lists, arrays or tensors.
+
+        `sample` is one id for them all, or one per box. `label` and `attribute` are names, or
+        numbers into `classes` and `attributes`. Give either `yaw_rad` or `rotation_wxyz`.
+        """
+        label_codes, classes = _names("label", label, classes)
+        count = len(label_codes)
+        if (yaw_rad is None) == (rotation_wxyz is None):
+            raise InputError("Give either yaw_rad or rotation_wxyz.")
+        if attribute is None:
+            attribute_codes, attributes = np.zeros(count, np.int32), ("",)
+        else:
+            attribute_codes, attributes = _names("attribute", attribute, attributes)
+            _check_shape("attribute", attribute_codes, (count,))
+        boxes = Boxes(
+            samples=(str(sample),) if isinstance(sample, (str, int, np.integer)) else (),
+            sample_start=np.array([0, count], np.int64),
+            center_m=_numbers("center_m", center_m, (count, 3)),
+            size_lwh_m=_numbers("size_lwh_m", size_lwh_m, (count, 3)),
+            rotation_wxyz=_numbers("rotation_wxyz", rotation_wxyz, (count, 4))
+            if yaw_rad is None
+            else quaternion_from_yaw(_numbers("yaw_rad", yaw_rad, (count,))),
+            velocity_mps=_numbers("velocity_mps", velocity_mps, (count, 2)),
+            score=_numbers("score", score, (count,)),
+            label=label_codes,
+            attribute=attribute_codes,
+            num_points=np.full(count, -1, np.int32)
+            if num_points is None
+            else _numbers("num_points", num_points, (count,)).astype(np.int32),
+            classes=classes,
+            attributes=attributes,
+        )
+        return boxes if boxes.samples else _grouped(boxes, _array("sample", sample))
+
+
+def _grouped(boxes: Boxes, sample: Array) -> Boxes:
+    """Group boxes by their sample ids, in order of first appearance."""
+    _check_shape("sample", sample, (len(boxes),))
+    run_start = np.flatnonzero(np.append(True, sample[1:] != sample[:-1])[: len(sample)])
+    if sample.dtype.kind == "f" and (sample % 1 == 0).all():  # A column cut from a float table.
+        sample = sample.astype(np.int64)
+    run_code, samples = coded([str(name) for name in sample[run_start].tolist()])
+    run_start = np.append(run_start, len(sample))
+    if len(samples) == len(run_code):
+        return replace(boxes, samples=samples, sample_start=run_start)
+    code = np.repeat(run_code, np.diff(run_start))
+    return boxes.take(np.argsort(code, kind="stable"), samples, starts_of(np.bincount(code)))
+
+
+def _recode(codes: I32, names: Sequence[str], code_of: dict[str, int]) -> I32:
+    """`codes` into `names` as codes of `code_of`, which gains the names that it lacks."""
+    new = [code_of.setdefault(name, len(code_of)) for name in names]
+    return codes if new == list(range(len(new))) else np.array(new, np.int32).take(codes)
+
+
+def _array(name: str, values: Any, dtype: type | None = None) -> Array:
+    if hasattr(values, "detach"):  # A torch tensor, on any device and of any precision.
+        values = values.detach().cpu()
+        values = (values.double() if values.is_floating_point() else values).numpy()
+    try:
+        return np.array(values, dtype, order="C") if dtype else np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not a regular array of numbers or names: {error}") from None
+
+
+def _check_shape(name: str, array: Array, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise InputError(f"{name} has shape {array.shape}. Give {shape}: one entry per label.")
+
+
+def _numbers(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> F64:
+    if values is None:
+        return np.full(shape, np.nan)
+    array = _array(name, values, np.float64)
+    if array.size == shape[0] == 0:
+        return array.reshape(shape)
+    _check_shape(name, array, shape)
+    return array
+
+
+def _names(
+    name: str, values: ArrayLike, names: Sequence[str] | None
+) -> tuple[I32, tuple[str, ...]]:
+    array = _array(name, values)
+    if array.ndim != 1:
+        raise InputError(f"{name} has shape {array.shape}. Give one name or number per box.")
+    if array.dtype.kind in "UO" or not array.size:
+        codes, found = coded(array.tolist())
+        if all(isinstance(text, str) for text in found):
+            return codes, found
+    elif array.dtype.kind in "iuf":
+        if names is None:
+            plural = "classes" if name == "label" else "attributes"
+            raise InputError(f"{name} holds numbers. Pass `{plural}`, the names they stand for.")
+        whole = array.dtype.kind != "f" or (np.floor(array) == array).all()
+        if not (whole and array.min() >= 0 and array.max() < len(names)):
+            raise InputError(
+                f"{name} runs from {array.min()} to {array.max()}. "
+                f"Give whole numbers from 0 to {len(names) - 1}, one for each of the names."
+            )
+        return array.astype(np.int32), tuple(names)
+    raise InputError(f"{name} holds something other than text. Give all names, or all numbers.")

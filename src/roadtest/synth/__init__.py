@@ -1,0 +1,1 @@
+"""A seeded town, behind the demo and the tests."""
