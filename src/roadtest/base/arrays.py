@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,6 +32,12 @@ def rows_of_groups(start: I64, groups: I64) -> tuple[I64, I64]:
     counts = np.append(np.diff(start), 0)[groups]
     new_start = starts_of(counts)
     return np.repeat(start[groups] - new_start[:-1], counts) + np.arange(new_start[-1]), new_start
+
+
+def evenly_spaced(count: int, share: float) -> I64:
+    """About that share of range(count), ascending, and at least one of it."""
+    chosen = min(count, math.ceil(count * share))
+    return np.arange(chosen) * count // max(chosen, 1)
 
 
 def positions_in(names: Sequence[str], wanted: Sequence[str]) -> I64:

@@ -12,10 +12,11 @@ def announce(text: str) -> None:
 
 
 @contextlib.contextmanager
-def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(title: str, total: int, *, quiet: bool = False) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. A log file gets the title alone."""
-    if not sys.stderr.isatty():
-        announce(title)
+    if quiet or not sys.stderr.isatty():
+        if not quiet:
+            announce(title)
         yield lambda amount: None
         return
 

@@ -24,5 +24,13 @@ class Poses:
         rotation = np.einsum("sij,sj->si", product, normalised(inner.rotation_wxyz))
         return Poses(turned + self.translation_m, rotation)
 
+    @staticmethod
+    def identity(count: int) -> Poses:
+        return Poses(np.zeros((count, 3)), np.tile([1.0, 0, 0, 0], (count, 1)))
+
+    def inverse(self) -> Poses:
+        back = np.einsum("sji,sj->si", rotation_matrix(self.rotation_wxyz), -self.translation_m)
+        return Poses(back, self.rotation_wxyz * [1, -1, -1, -1])
+
     def take(self, rows: I64) -> Poses:
         return Poses(self.translation_m[rows], self.rotation_wxyz[rows])

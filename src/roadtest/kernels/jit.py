@@ -36,3 +36,13 @@ def kernel(function: F) -> F:
         return compiled[0](*arguments)
 
     return cast(F, call)
+
+
+def start_numba() -> None:
+    """Pay now for the import and the start-up that the first call of any kernel would wait for."""
+    _nothing()
+
+
+@kernel
+def _nothing() -> None:
+    pass

@@ -26,9 +26,7 @@ def rank_by_score(score: F64) -> I64:
     return np.ascontiguousarray(order.take(np.argsort(score.take(order), kind="stable"))[::-1])
 
 
-def match_nearest(
-    point_m: F64, group: I32, target_m: F64, target_start: I64, limits_m: F64
-) -> I32:
+def match_nearest(point_m: F64, group: I32, target_m: F64, target_start: I64, limits_m: F64) -> I32:
     """Give each point in turn the nearest free target of its group that is closer than the limit.
 
     Points are (N, 2), in groups 0 to G - 1, or -1 for none. Targets are (M, 2) with (G + 1,)

@@ -13,6 +13,9 @@ from roadtest.kernels.matching import match_nearest, rank_by_score
 from roadtest.model.boxes import Boxes
 
 ERRORS = ("trans_err", "scale_err", "orient_err", "vel_err", "attr_err")
+_COLUMN_OF = dict(
+    zip(ERRORS, ["center_m", "size_lwh_m", "rotation_wxyz", "velocity_mps", "attribute"])
+)
 RECALL = np.linspace(0, 1, 101)
 
 
@@ -68,38 +71,43 @@ def match_class(
 
 
 def pair_errors(
-    truth: Boxes, truth_rows: I64, predicted: Boxes, predicted_rows: I64, yaw_period: float | F64
+    truth: Boxes, truth_rows: I64, predicted: Boxes, predicted_rows: I64, yaw_period: float
 ) -> F64:
-    """(5, P) errors of matched pairs; NaN where a velocity or the true attribute is unknown.
+    """(5, P) in the order of `ERRORS`."""
+    pairs = truth, truth_rows, predicted, predicted_rows
+    return np.array([pair_error(name, *pairs, yaw_period) for name in ERRORS])
+
+
+def pair_error(
+    name: str,
+    truth: Boxes,
+    truth_rows: I64,
+    predicted: Boxes,
+    predicted_rows: I64,
+    yaw_period: float | F64,
+) -> F64:
+    """(P,) one error of matched pairs; NaN where a velocity or the true attribute is unknown.
 
     Both sides must code attributes alike, with 0 for none.
     """
-
-    def both(column: str) -> tuple[F64, F64]:
-        true, found = getattr(truth, column), getattr(predicted, column)
-        return true.take(truth_rows, axis=0).T, found.take(predicted_rows, axis=0).T
-
-    def distance(true: F64, found: F64) -> F64:
-        return np.sqrt((found[0] - true[0]) ** 2 + (found[1] - true[1]) ** 2)
-
-    def volume(size: F64) -> F64:
-        product: F64 = size[1] * size[0] * size[2]  # Width first, to round as the devkit does.
-        return product
-
+    true = getattr(truth, _COLUMN_OF[name]).take(truth_rows, axis=0)
+    found = getattr(predicted, _COLUMN_OF[name]).take(predicted_rows, axis=0)
     with np.errstate(all="ignore"):
-        true_size, size = both("size_lwh_m")
-        shared = volume(np.minimum(true_size, size))
-        true_rotation, rotation = both("rotation_wxyz")
-        true_attribute, attribute = both("attribute")
-        return np.array(
-            [
-                distance(*both("center_m")),
-                1 - shared / (volume(true_size) + volume(size) - shared),
-                angle_between(yaw_of(true_rotation.T), yaw_of(rotation.T), yaw_period),
-                distance(*both("velocity_mps")),
-                np.where(true_attribute == 0, np.nan, true_attribute != attribute),
-            ]
-        )
+        if name == "attr_err":
+            return np.where(true == 0, np.nan, true != found)
+        if name == "orient_err":
+            return angle_between(yaw_of(true), yaw_of(found), yaw_period)
+        if name == "scale_err":
+            shared = _volume(np.minimum(true, found))
+            return 1 - shared / (_volume(true) + _volume(found) - shared)
+        distance: F64 = np.sqrt((found[:, 0] - true[:, 0]) ** 2 + (found[:, 1] - true[:, 1]) ** 2)
+    return distance
+
+
+def _volume(size_lwh_m: F64) -> F64:
+    length, width, height = size_lwh_m.T
+    volume: F64 = width * length * height
+    return volume
 
 
 def curves(
@@ -108,7 +116,7 @@ def curves(
     """Curves of a ranking with (n,) falling scores, hits at `hit_ranks` and their (5, P) errors.
 
     The devkit counts an error as 0 until the first one that is not NaN. With `backfill`, that
-    stretch takes the first known error instead.
+    stretch takes the first known error instead. With no rows of errors, there are no error curves.
     """
     if not len(hit_ranks):
         return Curves(np.zeros(101), np.zeros(101), np.ones((len(ERRORS), 101)))

@@ -74,6 +74,10 @@ class Boxes:
         columns = {name: getattr(self, name).take(rows, axis=0) for name in _COLUMNS}
         return replace(self, samples=tuple(samples), sample_start=sample_start, **columns)
 
+    def subset(self, rows: I64) -> Boxes:
+        """These rows, which ascend, in the same samples."""
+        return self.take(rows, self.samples, np.searchsorted(rows, self.sample_start))
+
     def rows_of(self, samples: Sequence[str]) -> tuple[I64, I64]:
         """Rows and offsets of `samples`. An absent one is empty; of a repeated one, the last."""
         return rows_of_groups(self.sample_start, positions_in(self.samples, samples))
@@ -101,34 +105,10 @@ class Boxes:
 
     @staticmethod
     def concatenate(parts: Iterable[Boxes]) -> Boxes:
-        """Samples one after another. Parts are let go as they come, so memory does not double."""
-        buffers = {name: bytearray() for name in _COLUMNS}
-        samples: list[str] = []
-        ends: list[int] = [0]
-        classes: dict[str, int] = {}
-        attributes: dict[str, int] = {}
+        builder = BoxesBuilder()
         for part in parts:
-            samples += part.samples
-            before = ends[-1]
-            ends += [before + end for end in part.sample_start[1:].tolist()]
-            columns = {
-                **vars(part),
-                "label": _recode(part.label, part.classes, classes),
-                "attribute": _recode(part.attribute, part.attributes, attributes),
-            }
-            for name, buffer in buffers.items():
-                buffer += columns[name].tobytes()
-        joined: dict[str, Any] = {
-            name: np.frombuffer(buffers[name], dtype).reshape(-1, *shape)
-            for name, (dtype, shape) in _COLUMNS.items()
-        }
-        return Boxes(
-            samples=tuple(samples),
-            sample_start=np.array(ends, np.int64),
-            classes=tuple(classes),
-            attributes=tuple(attributes),
-            **joined,
-        )
+            builder.append(part)
+        return builder.build()
 
     @staticmethod
     def from_arrays(
@@ -179,6 +159,49 @@ class Boxes:
             attributes=attributes,
         )
         return boxes if boxes.samples else _grouped(boxes, _array("sample", sample))
+
+
+class BoxesBuilder:
+    """Samples one after another, in buffers that grow in place so that memory does not double."""
+
+    def __init__(self) -> None:
+        self.samples: list[str] = []
+        self._ends = [0]
+        self._classes: dict[str, int] = {}
+        self._attributes: dict[str, int] = {}
+        self._buffers = {name: bytearray() for name in _COLUMNS}
+
+    def __len__(self) -> int:
+        return self._ends[-1]
+
+    def append(self, part: Boxes) -> None:
+        columns = {
+            **vars(part),
+            "label": _recode(part.label, part.classes, self._classes),
+            "attribute": _recode(part.attribute, part.attributes, self._attributes),
+        }
+        for name, buffer in self._buffers.items():
+            added = np.ascontiguousarray(columns[name], _COLUMNS[name][0]).data
+            try:
+                buffer += added
+            except BufferError:  # Boxes that were built earlier still use this memory.
+                self._buffers[name] = buffer + added
+        before = len(self)
+        self._ends += [before + end for end in part.sample_start[1:].tolist()]
+        self.samples += part.samples
+
+    def build(self) -> Boxes:
+        columns: dict[str, Any] = {
+            name: np.frombuffer(self._buffers[name], dtype).reshape(-1, *shape)
+            for name, (dtype, shape) in _COLUMNS.items()
+        }
+        return Boxes(
+            samples=tuple(self.samples),
+            sample_start=np.array(self._ends, np.int64),
+            classes=tuple(self._classes),
+            attributes=tuple(self._attributes),
+            **columns,
+        )
 
 
 def _grouped(boxes: Boxes, sample: Array) -> Boxes:

@@ -1,0 +1,39 @@
+"""The frames that boxes can be given in."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Literal, get_args
+
+from roadtest.base.arrays import I64
+from roadtest.base.errors import InputError
+from roadtest.formats.nuscenes.annotations import lidar_poses
+from roadtest.formats.nuscenes.store import Store
+from roadtest.geometry.poses import Poses
+from roadtest.kernels.transforms import transform_boxes
+from roadtest.model.boxes import Boxes
+
+Frame = Literal["global", "ego", "lidar"]
+Frames = dict[Frame, Poses]  # `global_from_frame`, for each sample.
+
+
+def check_choice(name: str, value: str, choices: object) -> None:
+    """`choices` is a `Literal`."""
+    if value not in get_args(choices):
+        raise InputError(f"{name} is {value!r}. Give one of {', '.join(get_args(choices))}.")
+
+
+def read_frames(store: Store, samples: I64) -> Frames:
+    ego, ego_from_lidar = lidar_poses(store, samples)
+    return {"global": Poses.identity(len(samples)), "ego": ego, "lidar": ego @ ego_from_lidar}
+
+
+def to_global(boxes: Boxes, frame: Frame, frames: Frames) -> Boxes:
+    return boxes if frame == "global" else moved(boxes, frames[frame])
+
+
+def moved(boxes: Boxes, poses: Poses) -> Boxes:
+    center_m, rotation_wxyz, velocity_mps = transform_boxes(
+        poses, boxes.sample_start, boxes.center_m, boxes.rotation_wxyz, boxes.velocity_mps
+    )
+    return replace(boxes, center_m=center_m, rotation_wxyz=rotation_wxyz, velocity_mps=velocity_mps)

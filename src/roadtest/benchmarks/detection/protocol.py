@@ -1,0 +1,178 @@
+"""The constants of a detection benchmark."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from roadtest.base.errors import InputError, did_you_mean, nearest, shortened, some_of
+from roadtest.base.files import PathLike, read_small_text
+from roadtest.metrics.detection import ERRORS
+
+OFFICIAL_NAME = "detection_cvpr_2019"
+NUSCENES_RANGES: dict[str, float] = {
+    **dict.fromkeys(["car", "truck", "bus", "trailer", "construction_vehicle"], 50),
+    **dict.fromkeys(["pedestrian", "motorcycle", "bicycle"], 40),
+    **dict.fromkeys(["traffic_cone", "barrier"], 30),
+}
+NUSCENES_CATEGORIES = {
+    "vehicle.car": "car",
+    "vehicle.truck": "truck",
+    "vehicle.bus.bendy": "bus",
+    "vehicle.bus.rigid": "bus",
+    "vehicle.trailer": "trailer",
+    "vehicle.construction": "construction_vehicle",
+    "human.pedestrian.adult": "pedestrian",
+    "human.pedestrian.child": "pedestrian",
+    "human.pedestrian.construction_worker": "pedestrian",
+    "human.pedestrian.police_officer": "pedestrian",
+    "vehicle.motorcycle": "motorcycle",
+    "vehicle.bicycle": "bicycle",
+    "movable_object.trafficcone": "traffic_cone",
+    "movable_object.barrier": "barrier",
+}
+NUSCENES_ATTRIBUTES = (
+    *("vehicle.moving", "vehicle.parked", "vehicle.stopped"),
+    *("cycle.with_rider", "cycle.without_rider"),
+    *("pedestrian.moving", "pedestrian.standing", "pedestrian.sitting_lying_down"),
+)
+_UNSCORED_ERRORS: dict[str, tuple[str, ...]] = {
+    "traffic_cone": ("orient_err", "vel_err", "attr_err"),
+    "barrier": ("vel_err", "attr_err"),
+}
+_DEVKIT_KEYS = (
+    *("class_range", "dist_fcn", "dist_ths", "dist_th_tp"),
+    *("min_recall", "min_precision", "max_boxes_per_sample", "mean_ap_weight"),
+)
+
+
+@dataclass(frozen=True)
+class DetectionProtocol:
+    """The devkit's configuration under its own names, then what the devkit keeps in its code.
+
+    The defaults are nuScenes' official ones. The order of `class_range` is the order of output.
+    """
+
+    class_range: dict[str, float] = field(default_factory=NUSCENES_RANGES.copy)
+    dist_fcn: str = "center_distance"
+    dist_ths: tuple[float, ...] = (0.5, 1.0, 2.0, 4.0)
+    dist_th_tp: float = 2.0
+    min_recall: float = 0.1
+    min_precision: float = 0.1
+    max_boxes_per_sample: float = 500
+    mean_ap_weight: float = 5
+    categories: dict[str, str] = field(default_factory=NUSCENES_CATEGORIES.copy)
+    attributes: tuple[str, ...] = NUSCENES_ATTRIBUTES
+    half_turn_classes: tuple[str, ...] = ("barrier",)  # Front and back look alike.
+    unscored_errors: dict[str, tuple[str, ...]] = field(default_factory=_UNSCORED_ERRORS.copy)
+
+    def __post_init__(self) -> None:
+        for name in ("dist_ths", "attributes", "half_turn_classes"):
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        thresholds, ranges = self.dist_ths, self.class_range.values()
+        unscored = {error for errors in self.unscored_errors.values() for error in errors}
+        rules = {
+            "class_range": (ranges and all(r >= 0 for r in ranges), "a range in metres per class"),
+            "dist_fcn": (self.dist_fcn == "center_distance", "'center_distance'"),
+            "dist_ths": (
+                len(set(thresholds)) == len(thresholds) <= 100 and all(t > 0 for t in thresholds),
+                "up to 100 different distances above 0",
+            ),
+            "dist_th_tp": (self.dist_th_tp in thresholds, "one of dist_ths"),
+            "min_recall": (0 <= self.min_recall < 0.995, "a fraction below 0.995"),
+            "min_precision": (0 <= self.min_precision < 1, "a fraction below 1"),
+            "max_boxes_per_sample": (self.max_boxes_per_sample >= 1, "1 or more"),
+            "mean_ap_weight": (0 <= self.mean_ap_weight < math.inf, "0 or more"),
+            "unscored_errors": (unscored <= set(ERRORS), f"names among {', '.join(ERRORS)}"),
+        }
+        for name, (holds, wanted) in rules.items():
+            if not holds:
+                raise InputError(
+                    f"{name} is {shortened(repr(getattr(self, name)))}. Give {wanted}."
+                )
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return tuple(self.class_range)
+
+    @property
+    def official(self) -> bool:
+        return self == DetectionProtocol()
+
+    @property
+    def name(self) -> str:
+        return OFFICIAL_NAME if self.official else "custom"
+
+    @staticmethod
+    def load(source: DetectionProtocol | PathLike) -> DetectionProtocol:
+        """A protocol by name, or from a file like the devkit's configurations."""
+        if isinstance(source, DetectionProtocol):
+            return source
+        if source == OFFICIAL_NAME:
+            return DetectionProtocol()
+        if not os.path.exists(source):  # noqa: PTH110 - `Path` raises on a name that is too long.
+            raise InputError(
+                f"There is no protocol or file called {shortened(str(source))!r}. "
+                f"Give {OFFICIAL_NAME} or a JSON configuration."
+            )
+        text = read_small_text(Path(source), 1 << 20)
+        try:
+            return _from_config(json.loads(text))
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+        except (ValueError, RecursionError, msgspec.ValidationError) as error:
+            raise InputError(f"{source}: {error}. Write it like the devkit's config.") from None
+
+    def only(self, classes: Iterable[str]) -> DetectionProtocol:
+        """The same protocol for some of its classes."""
+        chosen = [classes] if isinstance(classes, str) else list(classes)
+        for name in chosen:
+            if name not in self.class_range:
+                raise InputError(
+                    f"There is no class {name!r}. {did_you_mean(nearest(name, self.classes))}"
+                    f"The classes: {some_of(self.classes, 30)}."
+                )
+        kept = {name: limit for name, limit in self.class_range.items() if name in chosen}
+        return replace(self, class_range=kept)
+
+    def config(self) -> dict[str, Any]:
+        """What `load` reads: the devkit's keys, and any other that is not at its default."""
+        default = DetectionProtocol()
+        changed = [key for key in vars(self) if getattr(self, key) != getattr(default, key)]
+        config = {key: getattr(self, key) for key in (*_DEVKIT_KEYS, *changed)}
+        plain: dict[str, Any] = json.loads(json.dumps(config, default=float))
+        return plain
+
+    def classes_of(self, categories: Sequence[str]) -> list[str | None]:
+        """The class that each of a dataset's categories is scored as.
+
+        A category also goes to the class of its own name (Lyft's "car"), except beside nuScenes'
+        own categories, where the devkit would leave it out.
+        """
+        reserved = (
+            NUSCENES_RANGES if any(name in NUSCENES_CATEGORIES for name in categories) else {}
+        )
+        return [
+            name if name in self.class_range and name not in reserved else self.categories.get(name)
+            for name in categories
+        ]
+
+
+def _from_config(config: Any) -> DetectionProtocol:
+    known = [each.name for each in fields(DetectionProtocol)]
+    if not isinstance(config, dict) or "class_range" not in config:
+        raise InputError("there is no class_range. Give a range in metres for each class.")
+    for key in config:
+        meant = None if key in known else nearest(key, set(known) - set(config))
+        if meant:  # The devkit ignores other keys, but this one would leave a default in force.
+            raise InputError(f"there is no setting {key!r}. {did_you_mean(meant).strip()}")
+    checked = msgspec.convert(config, DetectionProtocol)
+    # Numbers stay as they were written, since the devkit prints 1 and 1.0 differently.
+    return replace(checked, **{key: config[key] for key in _DEVKIT_KEYS if key in config})

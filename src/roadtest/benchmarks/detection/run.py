@@ -1,0 +1,148 @@
+"""The result of scoring detections."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from roadtest.base.arrays import I32, U8
+from roadtest.benchmarks.detection.evaluation import Evaluation, error_score
+from roadtest.benchmarks.detection.filters import REASONS
+from roadtest.benchmarks.detection.protocol import DetectionProtocol
+from roadtest.metrics.detection import ERRORS, RECALL
+from roadtest.model.boxes import Boxes
+from roadtest.model.finding import Finding
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_DETAIL_ORDER = ("trans_err", "vel_err", "scale_err", "orient_err", "attr_err")
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredBoxes:
+    """N boxes of one side, at T thresholds."""
+
+    boxes: Boxes  # In the global frame.
+    scene: I32  # (N,) into the run's `scenes`
+    removed: U8  # (N,) 0 if the box counts, else 1 + its place in `REASONS`
+    match: I32  # (T, N) a row of the other side, or -1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DetectionRun:
+    evaluation: Evaluation
+    scope: dict[str, Any]  # What was asked for and what was there.
+    findings: list[Finding]
+    meta: Any
+    seconds: float  # Filtering and matching.
+
+    def __repr__(self) -> str:
+        return f"<DetectionRun: NDS {self.nd_score:.4f}, mAP {self.mean_ap:.4f}>"
+
+    @property
+    def protocol(self) -> DetectionProtocol:
+        return self.evaluation.protocol
+
+    @property
+    def nd_score(self) -> float:
+        return self.evaluation.metrics["nd_score"]
+
+    @property
+    def mean_ap(self) -> float:
+        return self.evaluation.metrics["mean_ap"]
+
+    @property
+    def scenes(self) -> tuple[str, ...]:
+        return self.evaluation.truth.scenes
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """Flat: the means, then `<class>/ap`, `<class>/ap@<threshold>` and `<class>/<error>`."""
+        metrics = dict(self.evaluation.metrics)
+        for name, aps, errors in zip(
+            self.protocol.classes, self.evaluation.aps, self.evaluation.errors
+        ):
+            keys = ["ap", *(f"ap@{threshold}" for threshold in self.protocol.dist_ths), *ERRORS]
+            values = [aps.mean(), *aps, *errors]
+            metrics.update({f"{name}/{key}": float(value) for key, value in zip(keys, values)})
+        return metrics
+
+    @cached_property
+    def truth(self) -> ScoredBoxes:
+        truth = self.evaluation.truth
+        return self._scored(truth.boxes, truth.removed, self.evaluation.truth_match)
+
+    @cached_property
+    def predicted(self) -> ScoredBoxes:
+        found = self.evaluation
+        return self._scored(found.predicted, found.removed, found.predicted_match)
+
+    @cached_property
+    def coverage(self) -> dict[str, Any]:
+        truth, results = self.evaluation.truth, self.evaluation.classes
+        sides = {"truth": truth.removed, "predicted": self.evaluation.removed}
+        boxes = {}
+        for side, removed in sides.items():
+            counts = [int(np.count_nonzero(removed == code)) for code in range(len(REASONS) + 1)]
+            boxes[side] = {
+                "boxes": len(removed),
+                "kept": counts[0],
+                **dict(zip(REASONS, counts[1:])),
+            }
+        empty = [n for n, r in zip(self.protocol.classes, results) if not len(r.matches.truth_rows)]
+        return {
+            **self.scope,
+            "scenes": len(truth.scenes),
+            "samples": len(truth.boxes.samples),
+            **boxes,
+            "classes_without_truth": empty,
+            "absent_terms": list(truth.absent_errors),
+        }
+
+    def items(self) -> pl.DataFrame:
+        """A row for each truth box, then for each predicted box."""
+        from roadtest.benchmarks.detection.items import items_table  # polars is slow to import.
+
+        return items_table(self.evaluation)
+
+    def official_summary(self) -> dict[str, Any]:
+        """The content of the devkit's metrics_summary.json."""
+        found, classes = self.evaluation, self.protocol.classes
+        thresholds = [str(threshold) for threshold in self.protocol.dist_ths]
+        return {
+            "label_aps": {
+                n: dict(zip(thresholds, aps)) for n, aps in zip(classes, found.aps.tolist())
+            },
+            "mean_dist_aps": dict(zip(classes, found.aps.mean(axis=1).tolist())),
+            "mean_ap": self.mean_ap,
+            "label_tp_errors": {
+                name: dict(zip(ERRORS, errors))
+                for name, errors in zip(classes, found.errors.tolist())
+            },
+            "tp_errors": {error: found.metrics[error] for error in ERRORS},
+            "tp_scores": {error: error_score(found.metrics[error]) for error in ERRORS},
+            "nd_score": self.nd_score,
+            "eval_time": self.seconds,
+            "cfg": self.protocol.config(),
+            "meta": self.meta,
+        }
+
+    def official_details(self) -> dict[str, dict[str, list[float]]]:
+        """The content of the devkit's metrics_details.json."""
+        return {
+            f"{name}:{threshold}": {
+                "recall": RECALL.tolist(),
+                "precision": curve.precision.tolist(),
+                "confidence": curve.confidence.tolist(),
+                **{error: curve.errors[ERRORS.index(error)].tolist() for error in _DETAIL_ORDER},
+            }
+            for name, curves in zip(self.protocol.classes, self.evaluation.all_curves)
+            for threshold, curve in zip(self.protocol.dist_ths, curves)
+        }
+
+    def _scored(self, boxes: Boxes, removed: U8, match: I32) -> ScoredBoxes:
+        return ScoredBoxes(boxes, self.evaluation.truth.scene.take(boxes.sample), removed, match)

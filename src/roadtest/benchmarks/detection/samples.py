@@ -1,0 +1,78 @@
+"""Which samples are scored, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from roadtest.base.errors import counted, some_of
+from roadtest.benchmarks.detection.submission import Submission
+from roadtest.formats.nuscenes.splits import Split, named_splits
+from roadtest.model.finding import Finding
+
+Missing = Literal["error", "empty", "skip"]
+Extra = Literal["error", "ignore"]
+
+
+@dataclass(frozen=True)
+class SampleChoice:
+    samples: list[str]
+    missing: list[str]  # Expected, but not in the submission.
+    extra: list[str]
+    findings: list[Finding]
+
+
+def choose_samples(
+    submission: Submission,
+    expected: Sequence[str],
+    name: str,
+    *,
+    own_order: bool,
+    missing: Missing,
+    extra: Extra,
+    explain: Callable[[Sequence[str]], str],
+) -> SampleChoice:
+    """`explain` says where some samples belong. With `own_order` the submission's order holds."""
+    given, wanted = set(submission.samples), set(expected)
+    lacking = [sample for sample in expected if sample not in given]
+    surplus = [sample for sample in submission.samples if sample not in wanted]
+    if own_order:
+        samples = [sample for sample in submission.samples if sample in wanted] + lacking
+    else:
+        samples = list(expected)
+    if missing == "skip":
+        samples = [sample for sample in samples if sample in given]
+
+    findings = []
+    if lacking:
+        message = f"No results for {len(lacking):,} of the {counted(len(expected), 'sample')} "
+        message += f"of {name}: {some_of(lacking)}."
+        if missing == "error" or not samples:
+            fix = (
+                f"Add them, with no boxes if need be; or use {submission.option('missing', 'empty')}"
+                f" to score them as empty, or {submission.option('missing', 'skip')} to leave them out."
+            )
+            findings.append(submission.finding("missing-samples", "error", message, fix))
+        else:
+            message += " They count as empty." if missing == "empty" else " They are left out."
+            fix = "Add them for a score that can be compared with others."
+            findings.append(submission.finding("missing-samples", "warning", message, fix))
+    if surplus and extra == "error":
+        message = f"Results for {counted(len(surplus), 'sample')} outside {name}: "
+        message += f"{some_of(surplus)}. {explain(surplus)}".strip()
+        fix = f"Remove them, or use {submission.option('extra', 'ignore')}."
+        findings.append(submission.finding("extra-samples", "error", message, fix))
+    return SampleChoice(samples, lacking, surplus, findings)
+
+
+def whereabouts(split: Split, given: Sequence[str], extra: Sequence[str]) -> str:
+    """The splits that `extra` belongs to, and one that the whole submission fits."""
+    splits, asked = named_splits(split.store), set(extra)
+    counts = {other.name: len(asked.intersection(other.samples)) for other in splits}
+    unknown = len(asked) - counts.get("all", len(asked))
+    parts = [f"{count:,} in {name}" for name, count in counts.items() if count and name != "all"]
+    parts += [f"{unknown:,} not in {split.store.version}"] if unknown else []
+    fitting = [other.name for other in splits if set(other.samples) == set(given)]
+    fits = f" The results fit the split {fitting[0]}." if fitting else ""
+    return (f"Of these, {some_of(parts, 8)}." if parts else "") + fits

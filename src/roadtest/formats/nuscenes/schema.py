@@ -1,0 +1,87 @@
+"""The fields of nuScenes-format tables that the store holds as columns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Optional
+
+import msgspec
+
+TABLES = (
+    "attribute",
+    "calibrated_sensor",
+    "category",
+    "ego_pose",
+    "instance",
+    "log",
+    "map",
+    "sample",
+    "sample_annotation",
+    "sample_data",
+    "scene",
+    "sensor",
+    "visibility",
+)
+
+
+@dataclass(frozen=True)
+class Field:
+    type: Any  # For msgspec.
+    described: str
+    default: Any = msgspec.NODEFAULT
+    target: str | None = None  # The table that it links to.
+
+
+def _link(target: str, default: Any = msgspec.NODEFAULT) -> Field:
+    return Field(Optional[str], f"a token of {target}.json", default, target)
+
+
+TEXT = Field(str, "text")
+NUMBER = Field(float, "a number")  # Lyft's timestamps have fractions, and all fit a float64.
+FLAG = Field(bool, "true or false")
+COUNT = Field(Optional[float], "a number", None)
+_VECTOR = Field(tuple[float, float, float], "3 numbers")
+_POSE = {"translation": _VECTOR, "rotation": Field(tuple[float, float, float, float], "4 numbers")}
+
+_FIELDS: dict[str, dict[str, Field]] = {
+    "attribute": {"name": TEXT},
+    "calibrated_sensor": {"sensor_token": _link("sensor"), **_POSE},
+    "category": {"name": TEXT},
+    "ego_pose": _POSE,
+    "instance": {"category_token": _link("category")},
+    "log": {"location": TEXT},
+    "map": {"filename": TEXT},
+    "sample": {
+        "timestamp": NUMBER,
+        "scene_token": _link("scene"),
+        "prev": _link("sample", ""),
+        "next": _link("sample", ""),
+    },
+    "sample_annotation": {
+        "sample_token": _link("sample"),
+        "instance_token": _link("instance"),
+        "attribute_tokens": Field(list[str], "a list of tokens", [], "attribute"),
+        "prev": _link("sample_annotation", ""),
+        "next": _link("sample_annotation", ""),
+        "size": _VECTOR,
+        "num_lidar_pts": COUNT,
+        "num_radar_pts": COUNT,
+        **_POSE,
+    },
+    "sample_data": {
+        "sample_token": _link("sample"),
+        "ego_pose_token": _link("ego_pose"),
+        "calibrated_sensor_token": _link("calibrated_sensor"),
+        "is_key_frame": FLAG,
+        "filename": TEXT,
+    },
+    "scene": {"name": TEXT, "log_token": _link("log")},
+    "sensor": {"channel": TEXT, "modality": TEXT},
+}
+
+
+def field_of(table: str, name: str) -> Field:
+    fields = {"token": TEXT, **_FIELDS.get(table, {})}
+    if name not in fields:
+        raise KeyError(f"{table} has the columns {', '.join(fields)}. Use `get` for {name!r}.")
+    return fields[name]
