@@ -97,7 +97,7 @@ class Detections:
     def merge(self, *others: Detections) -> Detections:
         """A new collection with the samples of all. Of a sample that several have, the first stays.
 
-        It is scored and written in the dataset's order, so the number of ranks does not decide ties.
+        It is scored and written in the dataset's order, so the ranks do not decide ties.
         """
         merged = Detections(self.frame, classes=self._classes, attributes=self._attributes)
         merged._merged = True

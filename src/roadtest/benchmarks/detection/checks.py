@@ -12,7 +12,7 @@ from roadtest.benchmarks.detection.evaluation import Evaluation
 from roadtest.benchmarks.detection.protocol import DetectionProtocol
 from roadtest.benchmarks.detection.submission import REFUSED, Submission
 from roadtest.formats.nuscenes.result_box import UNREADABLE_NAME, Flaw
-from roadtest.model.finding import Finding
+from roadtest.model.finding import Finding, Severity
 
 _UNREADABLE = {
     Flaw.TRACKING: "Give it in place of tracking_name.",
@@ -81,7 +81,7 @@ def check_matched(submission: Submission, evaluation: Evaluation) -> Iterator[Fi
         message += (
             "and the box is matched." if matched.size else "which fails once a box is matched."
         )
-        severity = "error" if matched.size else "warning"
+        severity: Severity = "error" if matched.size else "warning"
         yield submission.finding(
             "size-not-positive", severity, message, "Give sizes above 0.", "size", rows
         )
@@ -136,11 +136,9 @@ def _names(
 ) -> Iterator[Finding]:
     known = {*valid, UNREADABLE_NAME}
     unknown = np.array([name not in known for name in names], bool)
-    used = (
-        np.flatnonzero(unknown & (np.bincount(codes, minlength=len(names)) > 0))
-        if unknown.any()
-        else []
-    )
+    if not unknown.any():
+        return
+    used = np.flatnonzero(unknown & (np.bincount(codes, minlength=len(names)) > 0))
     kind = "class" if field == "detection_name" else "attribute"
     for code in used[:_MOST_NAMES]:
         name = names[code]
@@ -148,7 +146,8 @@ def _names(
         message = f"There is no {kind} {shortened(name)!r}."
         if code == used[0] and len(used) > _MOST_NAMES:
             message += f" {len(used):,} names are unknown in all."
-        fix = f"{did_you_mean(meant or nearest(name, valid))}Valid: {some_of([*map(repr, valid)], 20)}."
+        fix = did_you_mean(meant or nearest(name, valid))
+        fix += f"Valid: {some_of([*map(repr, valid)], 20)}."
         yield submission.finding(
             f"unknown-{kind}", "error", message, fix, field, np.flatnonzero(codes == code)
         )
@@ -166,8 +165,8 @@ def _not_finite(submission: Submission) -> Iterator[Finding]:
     for field, (values, effect) in columns.items():
         if np.isfinite(values).all():
             continue
-        rows = _rows_with(np.isnan(values)) if field != "velocity" else []
-        if len(rows):
+        rows = _rows_with(np.isnan(values))
+        if len(rows) and field != "velocity":
             message = f"{_written(submission, field, values, rows)} holds NaN."
             fix = "Give numbers, or drop the box; only velocity may be NaN."
             yield submission.finding("nan", "error", message, fix, field, rows)
@@ -235,7 +234,7 @@ def _flat_rows(size_m: F64) -> I64:
     return _rows_with(size_m <= 0)
 
 
-def _written(submission: Submission, field: str, values: F64, rows: Sequence[int] | I64) -> str:
+def _written(submission: Submission, field: str, values: F64, rows: I64) -> str:
     """The first row's value as the user wrote it."""
     value = values[rows[0], [1, 0, 2] if field == "size" and submission.file else slice(None)]
     return str(value.tolist() if len(value) > 1 else value.item())

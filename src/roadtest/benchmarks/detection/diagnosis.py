@@ -60,7 +60,7 @@ class _Probe:
 
     def __init__(self, submission: Submission, evaluation: Evaluation) -> None:
         truth = evaluation.truth
-        counted = max(np.count_nonzero(truth.removed == 0), 1)
+        counted = max(int(np.count_nonzero(truth.removed == 0)), 1)
         self.samples = evenly_spaced(len(truth.boxes.samples), _PROBE_BOXES / counted)
         self.frames = {frame: poses.take(self.samples) for frame, poses in truth.frames.items()}
         self.predicted, self.truth = submission.boxes, truth.boxes

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from roadtest.base.arrays import evenly_spaced, row_hashes, rows_of_groups
+from roadtest.base.arrays import Array, evenly_spaced, row_hashes, rows_of_groups
 from roadtest.base.errors import some_of
 from roadtest.benchmarks.detection.evaluation import Evaluation
 from roadtest.benchmarks.detection.filters import Removed
@@ -91,7 +91,7 @@ def _duplicates(submission: Submission, evaluation: Evaluation) -> Iterator[Find
     boxes = submission.boxes
     samples = evenly_spaced(len(boxes.samples), 20_000 / len(boxes))
     rows, _ = rows_of_groups(boxes.sample_start, samples)
-    columns = [boxes.center_m, boxes.size_lwh_m, boxes.label, boxes.sample]
+    columns: list[Array] = [boxes.center_m, boxes.size_lwh_m, boxes.label, boxes.sample]
     words = np.column_stack([column.take(rows, axis=0) for column in columns]).view(np.uint64)
     hashes = row_hashes(words)
     repeats = len(rows) - 1 - np.count_nonzero(np.diff(np.sort(hashes)))
@@ -119,8 +119,8 @@ def _velocities(submission: Submission, evaluation: Evaluation) -> Iterator[Find
     unknown = np.isnan(boxes.velocity_mps[rows]).any(axis=1).sum() / max(len(rows), 1)
     if unknown >= 0.1:
         message = (
-            f"{unknown:.0%} of the velocities are NaN. They are left out of the velocity error, and "
-            f"a class without any gets 1. {_cost(evaluation)}"
+            f"{unknown:.0%} of the velocities are NaN. They are left out of the velocity error, "
+            f"and a class without any gets 1. {_cost(evaluation)}"
         )
         fix = "Give velocities if the model has them."
         yield submission.finding("nan-velocities", "note", message, fix, "velocity")
@@ -158,7 +158,7 @@ def _classes(submission: Submission, evaluation: Evaluation) -> Iterator[Finding
         if truth[code] and not len(result.matches.ranked) and code not in evaluation.predicted.label
     ]
     # A detector may well miss the few boxes of a rare class.
-    if 2 * len(lacking) >= max(np.count_nonzero(truth), 1) or any(truth[c] >= 100 for c in lacking):
+    if 2 * len(lacking) >= max(sum(map(bool, truth)), 1) or any(truth[c] >= 100 for c in lacking):
         message = (
             f"There is no box of {some_of([names[code] for code in lacking], 10)}. Each counts "
             f"with AP 0 in the mean of {len(names)} classes."

@@ -49,9 +49,10 @@ def choose_samples(
         message = f"No results for {len(lacking):,} of the {counted(len(expected), 'sample')} "
         message += f"of {name}: {some_of(lacking)}."
         if missing == "error" or not samples:
+            empty, skip = (submission.option("missing", way) for way in ("empty", "skip"))
             fix = (
-                f"Add them, with no boxes if need be; or use {submission.option('missing', 'empty')}"
-                f" to score them as empty, or {submission.option('missing', 'skip')} to leave them out."
+                f"Add them, with no boxes if need be; or use {empty} to score them as empty, "
+                f"or {skip} to leave them out."
             )
             findings.append(submission.finding("missing-samples", "error", message, fix))
         else:

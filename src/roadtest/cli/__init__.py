@@ -1,0 +1,44 @@
+"""The command line. Commands import what they need late, so that `--help` is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from roadtest.base.errors import InputError
+from roadtest.base.version import __version__
+from roadtest.cli import demo, info, score
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(demo.demo)
+app.command()(info.info)
+app.add_typer(score.app, name="score")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"roadtest {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _roadtest(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Score a self-driving stack with the official tools' numbers, and learn why."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="roadtest")
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

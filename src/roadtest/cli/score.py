@@ -1,0 +1,111 @@
+"""`roadtest score`."""
+
+import enum
+import gc
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Optional
+
+import typer
+
+from roadtest.cli.options import Json, Version, Workers
+
+if TYPE_CHECKING:
+    from roadtest.benchmarks.detection.run import DetectionRun
+
+app = typer.Typer(
+    help="Score results against a dataset.", no_args_is_help=True, rich_markup_mode=None
+)
+
+
+class Missing(str, enum.Enum):
+    error = "error"
+    empty = "empty"
+    skip = "skip"
+
+
+class Extra(str, enum.Enum):
+    error = "error"
+    ignore = "ignore"
+
+
+@app.command()
+def detection(
+    results: Annotated[
+        Path, typer.Argument(help="The result file: JSON, or a zip, gz or xz of it.")
+    ],
+    data: Annotated[Path, typer.Option("--data", metavar="DATA", help="The dataset's root.")],
+    split: Annotated[
+        Optional[str],
+        typer.Option(
+            metavar="S",
+            help="A split's name; or scenes and samples, in a file or joined by commas.  "
+            "[default: the one that fits]",
+        ),
+    ] = None,
+    version: Version = None,
+    protocol: Annotated[
+        str, typer.Option(metavar="NAME|FILE", help="A protocol, or a config like the devkit's.")
+    ] = "detection_cvpr_2019",
+    classes: Annotated[
+        Optional[str], typer.Option(metavar="A,B", help="Score only these classes.")
+    ] = None,
+    missing: Annotated[
+        Missing, typer.Option(help="What to do with samples that have no results.")
+    ] = Missing.error,
+    extra: Annotated[
+        Optional[Extra],
+        typer.Option(
+            help="What to do with results outside the split.  "
+            "[default: ignore for a split of your own, else error]"
+        ),
+    ] = None,
+    keep_top: Annotated[
+        bool, typer.Option("--keep-top", help="Keep the best boxes of a sample that has too many.")
+    ] = False,
+    out: Annotated[
+        Optional[Path],
+        typer.Option(metavar="DIR", help="Write the official files and a report here."),
+    ] = None,
+    as_json: Json = False,
+    workers: Workers = None,
+) -> None:
+    """nuScenes 3D detection: mAP, the five true-positive errors and NDS."""
+    prepare_process(workers)
+    from roadtest.benchmarks.detection.score import score_detection
+
+    run = score_detection(
+        results,
+        data,
+        split=split,
+        version=version,
+        protocol=protocol,
+        classes=None if classes is None else [name.strip() for name in classes.split(",")],
+        missing=missing.value,
+        extra=None if extra is None else extra.value,
+        keep_top=keep_top,
+        workers=workers,
+    )
+    present(run, out, as_json)
+
+
+def prepare_process(workers: Optional[int]) -> None:
+    """Settings that a library must leave alone, but a command may change."""
+    import logging
+    import os
+
+    logging.getLogger("roadtest").disabled = True  # `present` prints findings, below the table.
+    gc.disable()  # A run makes next to no cycles, and looking for them slows numba's import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Unused, and its threads spin at start.
+    if workers is not None:
+        os.environ["POLARS_MAX_THREADS"] = str(workers)
+
+
+def present(run: "DetectionRun", out: Optional[Path], as_json: bool) -> None:
+    from roadtest.report import run_folder, terminal
+
+    print(run_folder.summary_text(run) if as_json else terminal.detection_table(run), flush=True)
+    for finding in run.findings:
+        print(f"{finding.severity}: {finding}", file=sys.stderr)
+    if out is not None:
+        print(f"Report: {run_folder.save(run, out)}", file=sys.stderr)

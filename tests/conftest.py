@@ -1,0 +1,56 @@
+import json
+import os
+
+import hypothesis
+import pytest
+from support import REFERENCE
+
+from roadtest.synth.nuscenes import write_detection_example
+from roadtest.synth.town import make_town
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if REFERENCE and report.skipped:
+        report.outcome = "failed"
+        report.longrepr = f"With ROADTEST_REFERENCE set, a skip is a failure: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("NUMBA_CACHE_DIR", None)
+
+
+@pytest.fixture(scope="session")
+def reference():
+    if REFERENCE is None:
+        pytest.skip("ROADTEST_REFERENCE is not set")
+    return REFERENCE
+
+
+@pytest.fixture(scope="session")
+def town(tmp_path_factory):
+    """The data root and the result file of two short scenes. Do not change them."""
+    return write_detection_example(make_town(scenes=2, seconds=10), tmp_path_factory.mktemp("town"))
+
+
+@pytest.fixture
+def own_town(tmp_path):
+    """The same, to change at will."""
+    return write_detection_example(make_town(scenes=2, seconds=10), tmp_path)
+
+
+@pytest.fixture
+def document(town):
+    return json.loads(town[1].read_text())
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr("roadtest.formats.json_pieces.PIECE_BYTES", 16)

@@ -1,0 +1,60 @@
+import gzip
+import json
+import lzma
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+CASES = Path(__file__).parent / "cases"
+REFERENCE = (
+    Path(os.environ["ROADTEST_REFERENCE"]).resolve() if os.getenv("ROADTEST_REFERENCE") else None
+)
+# Counts are exact.
+TOLERANCE = {"detection": 1e-9}
+COMMAND = [sys.executable, "-m", "roadtest"]
+
+
+def load(path):
+    opener = {".gz": gzip.open, ".xz": lzma.open}.get(path.suffix, open)
+    with opener(path, "rb") as file:
+        return json.load(file)
+
+
+def dump(content, path, **options):
+    path.write_text(json.dumps(content, **options))
+    return path
+
+
+def unpack(case, folder):
+    options = {"filter": "data"} if sys.version_info >= (3, 12) else {}
+    shutil.unpack_archive(case / "dataset.tar.xz", folder, **options)
+    return folder
+
+
+def command(*arguments, **options):
+    line = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, check=False, **options)
+
+
+def assert_same(found, expected, where=""):
+    """Equal keys in equal order, and numbers within the tolerance."""
+    if isinstance(expected, dict):
+        assert list(found) == list(expected), where
+        for key in expected:
+            assert_same(found[key], expected[key], f"{where}/{key}")
+    elif isinstance(expected, (str, bool)):
+        assert found == expected, where
+    else:
+        np.testing.assert_allclose(found, expected, 0, TOLERANCE["detection"], err_msg=where)
+
+
+def every_box(document):
+    return [box for boxes in document["results"].values() for box in boxes]
+
+
+def checks(run):
+    return [finding.check for finding in run.findings]
