@@ -7,7 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import naive
 import numpy as np
+
+import roadtest
 
 CASES = Path(__file__).parent / "cases"
 REFERENCE = (
@@ -58,3 +61,22 @@ def every_box(document):
 
 def checks(run):
     return [finding.check for finding in run.findings]
+
+
+def in_frame(town, document, frame, fields=("translation", "rotation", "velocity")):
+    """Undo the poses by hand, from the records as the tables have them."""
+    store = roadtest.open(town[0])
+    for record in json.loads(store.path("sample_data").read_text()):
+        tables = ["ego_pose", "calibrated_sensor"][: 1 + (frame == "lidar")]
+        for pose in (store.get(table, record[f"{table}_token"]) for table in tables):
+            back = naive.conjugate(pose["rotation"])
+            for box in document["results"][record["sample_token"]]:
+                local = {
+                    "translation": naive.rotate(
+                        back, np.subtract(box["translation"], pose["translation"])
+                    ),
+                    "rotation": naive.product(back, box["rotation"]),
+                    "velocity": naive.rotate(back, [*box["velocity"], 0])[:2],
+                }
+                box.update({field: local[field].tolist() for field in fields})
+    return document

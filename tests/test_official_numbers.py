@@ -83,7 +83,7 @@ def test_odd_file(path, tmp_path):
     ("name", "data", "findings"),
     [
         ("det-camera-cc3dt", "nuscenes-mini-val", []),
-        ("det-lidar-trelpy", "nuscenes-mini-val", []),
+        ("det-lidar-trelpy", "nuscenes-mini-val", ["classes-not-predicted"]),
         ("det-perturbed-train", "nuscenes-mini-train", []),
     ],
 )

@@ -54,12 +54,12 @@ def coded(values: Sequence[Any]) -> tuple[I32, tuple[Any, ...]]:
 
 def row_hashes(words: U64) -> U64:
     """A 64-bit hash of each row of (N, W) words. Trailing zero words do not change it."""
-    total = np.zeros(len(words), np.uint64)
-    for column in range(words.shape[1]):
-        # SplitMix64's finaliser, after an odd factor that differs from column to column.
-        mixed = words[:, column] * np.uint64(0x9E3779B97F4A7C15 ** (column + 1) % 2**64)
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-            mixed ^= mixed >> np.uint64(shift)
-            mixed *= np.uint64(factor)
-        total += mixed ^ (mixed >> np.uint64(31))
-    return total
+    # SplitMix64's finaliser, after an odd factor that differs from column to column.
+    factors = np.cumprod(np.full(words.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    mixed = np.ascontiguousarray(words.T) * factors[:, None]
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> np.uint64(shift)
+        mixed *= np.uint64(factor)
+    mixed ^= mixed >> np.uint64(31)
+    hashes: U64 = mixed.sum(axis=0)
+    return hashes

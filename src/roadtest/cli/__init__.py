@@ -1,5 +1,6 @@
 """The command line. Commands import what they need late, so that `--help` is instant."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -42,3 +43,5 @@ def main() -> None:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        gc.freeze()  # Spares the collection at exit, which takes 0.2 s once numba is loaded.

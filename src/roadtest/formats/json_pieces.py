@@ -1,4 +1,4 @@
-"""Large JSON files, parsed a few megabytes at a time on every core.
+"""Large JSON files, parsed a piece at a time on every core.
 
 A file is cut at commas that look as if they lie between records, and each piece is closed into a
 document of its own. A piece that parses proves that its cut was such a comma; where one was not,
@@ -31,9 +31,10 @@ Parsed = TypeVar("Parsed")
 MOST_BYTES = 16 << 30
 MOST_RECORD_BYTES = 256 << 20
 MOST_UNPACKING_RATIO = 200  # Real results shrink 3 to 20 times.
-PIECE_BYTES = 2 << 20
+PIECE_BYTES = 384 << 10  # With the objects that it becomes, a piece fits the processor's cache.
+_PIECES_PER_TASK = 8
 PARALLEL_BYTES = 48 << 20  # Below this, starting processes costs more than it saves.
-_WINDOW_BYTES = 64 << 10
+_WINDOW_BYTES = 32 << 10
 
 
 class FalseSeam(Exception):
@@ -115,14 +116,15 @@ def parse_pieces(
     advance: Callable[[int], None] = lambda amount: None,
 ) -> Iterator[Parsed]:
     """Yield `parse` of each piece in file order. With `unpack`, gzip, xz and zip are read too."""
-    attempt = functools.partial(_attempt, layout, parse)
     with reading(path), _opened(path, unpack) as (file, plain, limit):
         pieces, ahead = itertools.tee(_cut(path, file, layout, plain, limit))
         large = path.stat().st_size * (1 if plain else 4) > PARALLEL_BYTES
-        outcomes = parallel_map(attempt, ahead, workers if large else 1, processes=True)
+        tasks = iter(lambda: list(itertools.islice(ahead, _PIECES_PER_TASK)), [])
+        each = functools.partial(_attempt_each, layout, parse)
+        outcomes = parallel_map(each, tasks, workers if large else 1, processes=True)
         held: list[Piece] = []
         with contextlib.closing(outcomes):
-            for outcome, piece in zip(outcomes, pieces):
+            for outcome, piece in zip(itertools.chain.from_iterable(outcomes), pieces):
                 advance(piece.end - piece.start)
                 held.append(piece)
                 if len(held) > 1:
@@ -131,12 +133,20 @@ def parse_pieces(
                         continue
                     _check_record_size(path, layout, held[0].start, piece.end)
                     body = b"".join(part.read() for part in held)
-                    outcome = attempt(replace(piece, start=held[0].start, body=body))
+                    outcome = _attempt(
+                        layout, parse, replace(piece, start=held[0].start, body=body)
+                    )
                 if isinstance(outcome, InputError):
                     raise outcome
                 if not isinstance(outcome, FalseSeam):
                     held = []
                     yield outcome
+
+
+def _attempt_each(
+    layout: Layout, parse: Callable[[Document], Parsed], pieces: list[Piece]
+) -> list[Parsed | FalseSeam | InputError]:
+    return [_attempt(layout, parse, piece) for piece in pieces]
 
 
 def _attempt(

@@ -61,6 +61,6 @@ def _write_items(run: DetectionRun, path: Path) -> None:
     import polars as pl
 
     try:
-        run.items().write_parquet(path, compression="zstd", compression_level=1)
+        run.items().write_parquet(path, compression="snappy", statistics=False)
     except pl.exceptions.ComputeError as error:  # How polars reports a full disk.
         raise OSError(str(error)) from None

@@ -210,7 +210,8 @@ def _clear_best(now: F64, candidates: Sequence[F64], error: str) -> int | None:
         worse = np.count_nonzero(gain < -_MARGIN[error])
         clear = better - worse > 3 * math.sqrt(better + worse) and better >= 2 * worse
         # One long track that a detector gets backwards is no convention.
-        if clear and better - worse >= 0.1 * np.count_nonzero(np.isfinite(gain)):
+        unmatched = (now == _REACH_M) & (errors == _REACH_M)
+        if clear and better - worse >= 0.1 * np.count_nonzero(np.isfinite(gain) & ~unmatched):
             mean = float(errors[np.isfinite(errors)].mean())
             if mean < 0.95 * least:
                 best, least = index, mean

@@ -158,7 +158,7 @@ def _classes(submission: Submission, evaluation: Evaluation) -> Iterator[Finding
         if truth[code] and not len(result.matches.ranked) and code not in evaluation.predicted.label
     ]
     # A detector may well miss the few boxes of a rare class.
-    if 2 * len(lacking) >= max(sum(map(bool, truth)), 1) or any(truth[c] >= 100 for c in lacking):
+    if 2 * len(lacking) >= max(sum(map(bool, truth)), 1) or any(truth[c] >= 30 for c in lacking):
         message = (
             f"There is no box of {some_of([names[code] for code in lacking], 10)}. Each counts "
             f"with AP 0 in the mean of {len(names)} classes."

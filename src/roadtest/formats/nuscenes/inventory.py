@@ -13,6 +13,7 @@ from roadtest.formats.nuscenes.annotations import ANNOTATION_NEEDS, POSE_NEEDS, 
 from roadtest.formats.nuscenes.schema import TABLES
 from roadtest.formats.nuscenes.splits import named_splits
 from roadtest.formats.nuscenes.store import Store
+from roadtest.formats.nuscenes.tables import HASH
 
 _KEY_FRAME_NEEDS = {
     "sample_data": ["is_key_frame", "filename", "calibrated_sensor_token"],
@@ -74,7 +75,7 @@ def take_inventory(store: Store, workers: int | None = None) -> Inventory:
 def _fields_to_read(store: Store, table: str) -> list[str]:
     """The fields to read along with the count, so that a large table is read once."""
     whole = all(store.path(name).exists() for name in _KEY_FRAME_NEEDS)
-    return _KEY_FRAME_NEEDS.get(table, []) if whole else []
+    return [HASH, *(_KEY_FRAME_NEEDS.get(table, []) if whole else [])]
 
 
 def _dialect(store: Store) -> str:

@@ -98,7 +98,7 @@ class Store:
         """Cache these fields of these tables, reading each file once at most."""
         columns: dict[str, set[str]] = {}
         for table, fields in (item for each in needs for item in each.items()):
-            columns.setdefault(table, set()).update([HASH, *fields])
+            columns.setdefault(table, set()).update(fields)
             for field in fields:
                 if "." not in field and (target := field_of(table, field).target):
                     columns.setdefault(target, set()).add(HASH)

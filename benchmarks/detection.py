@@ -1,0 +1,149 @@
+"""Time roadtest beside nuscenes-devkit on one result file, and check that their numbers agree."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from measure import Measure, largest_child_bytes, peak_bytes, timed
+
+import roadtest
+from roadtest.base.cache import cache_folder
+from roadtest.formats.nuscenes.results import read_results
+from roadtest.synth import nuscenes as town_files
+from roadtest.synth.town import make_town
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer-python", required=True, help="a Python with nuscenes-devkit 1.2.0")
+    parser.add_argument("--data", type=Path, help="a data root; by default, a generated town")
+    parser.add_argument("--results", type=Path, help="a plain JSON result file for --data")
+    parser.add_argument("--version", default="v1.0-trainval")
+    parser.add_argument("--split", default="val")
+    parser.add_argument("--scenes", type=int, default=20, help="of the generated town")
+    parser.add_argument("--repeats", type=int, default=7)
+    job = parser.parse_args()
+    if (job.data is None) != (job.results is None):
+        parser.error("--data and --results go together")
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        os.environ["XDG_CACHE_HOME"] = str(scratch / "cache")
+        if scratch not in cache_folder().parents:
+            parser.error("this platform ignores XDG_CACHE_HOME, so the cache cannot be kept apart")
+        if job.data is None:
+            town = make_town(scenes=job.scenes)
+            job.data, job.results = town_files.write_detection_example(town, scratch)
+            job.version, job.split = town_files.VERSION, town_files.SPLIT
+        compare(job, scratch)
+
+
+def compare(job: argparse.Namespace, scratch: Path) -> None:
+    script = Path(__file__).with_name("devkit_detection.py")
+    peer = timed(
+        [job.peer_python, script, job.results, job.data, job.version, job.split, scratch / "peer"]
+    )
+    peer_bytes = largest_child_bytes()
+    peer_core_s = json.loads(peer.output.splitlines()[-1])["filters_and_matching_s"]
+
+    plain = [sys.executable, "-m", "roadtest", "score", "detection", job.results]
+    plain += ["--data", job.data, "--version", job.version, "--split", job.split]
+    whole = [*plain, "--out", scratch / "ours"]
+
+    def first_run() -> Measure:
+        shutil.rmtree(cache_folder() / "tables")
+        return timed(whole)
+
+    commands = {
+        "after installing: compiling and indexing": [timed(whole)],
+        "first run on this dataset": [first_run() for _ in range(3)],
+        "warm": [timed(whole) for _ in range(job.repeats)],
+        "warm, without `--out`": [timed(plain) for _ in range(job.repeats)],
+        "warm, `--workers 1`": [timed([*whole, "--workers", 1]) for _ in range(3)],
+    }
+    memory = {"warm": peak_bytes(whole), "warm, without `--out`": peak_bytes(plain)}
+    shutil.rmtree(cache_folder() / "tables")
+    memory["first run on this dataset"] = peak_bytes(whole)
+    gap = max(
+        difference(*(json.loads((scratch / side / name).read_text()) for side in ("ours", "peer")))
+        for name in ("metrics_summary.json", "metrics_details.json")
+    )
+
+    print("| | wall s, median (range) | CPU s | peak GB | devkit / roadtest |")
+    print("|---|---|---|---|---|")
+    print(f"| devkit, whole | {peer.wall_s:.1f} | {peer.cpu_s:.1f} | {peer_bytes / 1e9:.2f} | |")
+    for name, runs in commands.items():
+        row(f"command, {name}", runs, peer.wall_s, memory.get(name))
+    print(f"| devkit, filters and matching | {peer_core_s:.2f} | | | |")
+    expected = json.loads((scratch / "peer" / "metrics_summary.json").read_text())
+    gap = max(gap, time_arrays(job, peer_core_s, expected))
+    print(f"\nLargest difference from the devkit's files: {gap:.1e}")
+    if not gap <= 1e-9:
+        raise SystemExit("The numbers disagree.")
+
+
+def time_arrays(job: argparse.Namespace, peer_s: float, expected: dict[str, Any]) -> float:
+    boxes, store = read_results(job.results).boxes, roadtest.open(job.data, job.version)
+    columns = (
+        "center_m",
+        "size_lwh_m",
+        "rotation_wxyz",
+        "velocity_mps",
+        "score",
+        "label",
+        "attribute",
+    )
+
+    def collect() -> roadtest.Detections:
+        found = roadtest.Detections("global", classes=boxes.classes, attributes=boxes.attributes)
+        for sample, start, end in zip(boxes.samples, boxes.sample_start, boxes.sample_start[1:]):
+            found.add(sample, **{name: getattr(boxes, name)[start:end] for name in columns})
+        return found
+
+    def score(found: roadtest.Detections) -> roadtest.DetectionRun:
+        return roadtest.score_detection(found, store, split=job.split)
+
+    def repeated(call: Callable[[], object]) -> list[Measure]:
+        runs = []
+        for _ in range(job.repeats):
+            started, cpu_s = time.perf_counter(), time.process_time()
+            call()
+            runs.append(Measure(time.perf_counter() - started, time.process_time() - cpu_s, ""))
+        return runs
+
+    found = collect()
+    summary = score(found).official_summary()
+    row("arrays: `score_detection`", repeated(lambda: score(found)), peer_s)
+    row("arrays: `add` for every sample as well", repeated(lambda: score(collect())), peer_s)
+    return difference(summary, expected)
+
+
+def row(name: str, runs: list[Measure], peer_s: float, peak: int | None = None) -> None:
+    walls = sorted(run.wall_s for run in runs)
+    wall_s, cpu_s = statistics.median(walls), statistics.median(run.cpu_s for run in runs)
+    spread = f" ({walls[0]:.3g} to {walls[-1]:.3g})" if len(runs) > 1 else ""
+    memory = f"{peak / 1e9:.2f}" if peak else ""
+    print(f"| {name} | {wall_s:.3g}{spread} | {cpu_s:.3g} | {memory} | {peer_s / wall_s:.1f}x |")
+
+
+def difference(ours: Any, theirs: Any) -> float:
+    if isinstance(theirs, dict):
+        keys = set(theirs) - {"eval_time", "cfg", "meta"}
+        return max(difference(ours[key], theirs[key]) for key in keys)
+    both_absent = np.isnan(ours) & np.isnan(theirs)
+    gap = np.where(both_absent, 0, np.abs(np.subtract(ours, theirs)))
+    return float(np.nan_to_num(gap, nan=np.inf).max())
+
+
+if __name__ == "__main__":
+    main()

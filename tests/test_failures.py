@@ -1,0 +1,104 @@
+"""Killed runs, runs side by side and disks that refuse leave nothing wrong behind."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import pytest
+from support import COMMAND, command
+
+import roadtest
+
+# Dies in the middle of saving the tenth cached column.
+KILLED = """
+import os, signal, sys, numpy, roadtest.cli
+save, calls = numpy.save, iter(range(99))
+def dying(file, array, **options):
+    save(file, array, **options)
+    if next(calls) == 9:
+        file.truncate(file.tell() - 8)
+        os.kill(os.getpid(), signal.SIGKILL)
+numpy.save = dying
+roadtest.cli.main()
+"""
+
+
+@pytest.fixture(scope="module")
+def line(town):
+    return ["score", "detection", str(town[1]), "--data", str(town[0]), "--json"]
+
+
+@pytest.fixture(scope="module")
+def expected(line):
+    return command(*line).stdout
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def env(cache):
+    return {**os.environ, "XDG_CACHE_HOME": str(cache)}
+
+
+def test_killed_while_building_the_cache(line, expected, env, cache):
+    killed = subprocess.run([sys.executable, "-c", KILLED, *line], env=env, check=False)
+    assert killed.returncode == -signal.SIGKILL
+    assert list(cache.rglob("*.partial"))
+    assert command(*line, env=env).stdout == expected
+    assert not list(cache.rglob("*.partial"))
+
+
+def test_runs_at_once_then_a_damaged_cache(line, expected, env, cache):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    runs = [subprocess.Popen([*COMMAND, *line], env=env, **pipes) for _ in range(3)]
+    outputs, messages = zip(*(run.communicate() for run in runs))
+    assert outputs == (expected,) * 3
+    assert "Compiling" in "".join(messages)
+    assert "Cannot write" not in "".join(messages)
+    assert command(*line, env=env).stderr == ""
+    for path in cache.rglob("*.*"):
+        os.truncate(path, path.stat().st_size // 2)
+    assert command(*line, env=env).stdout == expected
+
+
+def test_full_disk(line, expected, env, cache, tmp_path):
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
+
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "summary.json").write_text("earlier")
+    done = command(*line, "--out", out, env=env, preexec_fn=fill_disk)
+    assert (done.returncode, done.stdout) == (2, expected)
+    assert "Cannot write the cache" in done.stderr
+    assert "cannot write there" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert [path.read_text() for path in out.iterdir()] == ["earlier"]
+    assert not list(cache.rglob("*.partial"))
+    assert command(*line, env=env).stdout == expected
+
+
+def test_home_that_cannot_be_written(line, expected, tmp_path):
+    (tmp_path / "home").touch()  # A file, since rights do not bind root.
+    env = {**os.environ, "HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": ""}
+    done = command(*line, env=env)
+    assert done.stdout == expected
+    assert done.stderr.count("Cannot write the cache") == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_scoring_in_a_forked_worker(town):
+    expected = roadtest.score_detection(town[1], town[0], workers=2).nd_score
+    child = os.fork()
+    if not child:
+        signal.alarm(60)
+        try:
+            os._exit(roadtest.score_detection(town[1], town[0], workers=2).nd_score != expected)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
