@@ -121,6 +121,18 @@ def test_plain_arrays_worked_by_hand():
     assert run.truth.removed.astype(bool).tolist() == [True, False, False, False]
 
 
+def test_concatenated_parts_can_share_a_sample():
+    """Each of three boxes is found where it is."""
+    parts = [("a", [0]), ("b", [5]), ("a", [10]), ("c", [])]
+    truth = Boxes.concatenate(Boxes.from_arrays(**cars(*part)) for part in parts)
+    found = Boxes.concatenate(
+        Boxes.from_arrays(**cars(sample, xs, score=[0.5] * len(xs))) for sample, xs in parts
+    )
+    assert (truth.samples, truth.sample_start.tolist()) == (("a", "b", "c"), [0, 2, 3, 3])
+    assert truth.center_m[:, 0].tolist() == [0, 10, 5]
+    assert roadtest.score_detection(found, truth).mean_ap == pytest.approx(1)
+
+
 def test_corrected_score_worked_by_hand():
     """The better of two matches has no velocity; the other is 1 m/s off."""
     truth = Boxes.from_arrays(**cars("a", [0, 10], velocity_mps=np.zeros((2, 2))))

@@ -105,10 +105,12 @@ class Boxes:
 
     @staticmethod
     def concatenate(parts: Iterable[Boxes]) -> Boxes:
+        """The boxes of all parts. A sample that several have gets the boxes of each, in turn."""
         builder = BoxesBuilder()
         for part in parts:
             builder.append(part)
-        return builder.build()
+        boxes = builder.build()
+        return _joined(boxes, boxes.samples, boxes.sample_start)
 
     @staticmethod
     def from_arrays(
@@ -210,12 +212,18 @@ def _grouped(boxes: Boxes, sample: Array) -> Boxes:
     run_start = np.flatnonzero(np.append(True, sample[1:] != sample[:-1])[: len(sample)])
     if sample.dtype.kind == "f" and (sample % 1 == 0).all():  # A column cut from a float table.
         sample = sample.astype(np.int64)
-    run_code, samples = coded([str(name) for name in sample[run_start].tolist()])
-    run_start = np.append(run_start, len(sample))
+    names = [str(name) for name in sample[run_start].tolist()]
+    return _joined(boxes, names, np.append(run_start, len(sample)))
+
+
+def _joined(boxes: Boxes, names: Sequence[str], run_start: I64) -> Boxes:
+    """One sample for each distinct name among these runs of rows."""
+    run_code, samples = coded(names)
     if len(samples) == len(run_code):
         return replace(boxes, samples=samples, sample_start=run_start)
     code = np.repeat(run_code, np.diff(run_start))
-    return boxes.take(np.argsort(code, kind="stable"), samples, starts_of(np.bincount(code)))
+    start = starts_of(np.bincount(code, minlength=len(samples)))
+    return boxes.take(np.argsort(code, kind="stable"), samples, start)
 
 
 def _recode(codes: I32, names: Sequence[str], code_of: dict[str, int]) -> I32:
