@@ -165,6 +165,21 @@ def test_bad_arrays_are_named(change, words):
         )
 
 
+@pytest.mark.parametrize("classes", [{"bus": 1, "car": 0}, {0: "car"}, {"bus", "car"}, "car", [0]])
+def test_classes_must_be_a_list_of_names(classes):
+    with pytest.raises(InputError, match="Give a list of names"):
+        Boxes.from_arrays(**cars("a", [1], label=[0], classes=classes))
+    with pytest.raises(InputError, match="Give a list of names"):
+        Detections("ego", classes=classes)
+
+
+def test_names_from_numpy_can_be_written(tmp_path):
+    found = Detections("global", classes=np.array(["bus", "car"]))
+    found.add(**cars("a", [1], score=[1], label=[1]))
+    found.write(tmp_path / "r.json", meta={})
+    assert load(tmp_path / "r.json")["results"]["a"][0]["detection_name"] == "car"
+
+
 def test_protocols_copy_and_load(tmp_path):
     protocol = DetectionProtocol({"tram": 80}, dist_ths=[1, 2.0], categories={"rail.tram": "tram"})
     assert pickle.loads(pickle.dumps(protocol)) == copy.deepcopy(protocol) == protocol

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,7 +21,7 @@ from roadtest.base.arrays import (
     rows_of_groups,
     starts_of,
 )
-from roadtest.base.errors import InputError
+from roadtest.base.errors import InputError, shortened
 from roadtest.geometry.rotations import quaternion_from_yaw
 
 # Each per-box column, with its type and the shape of one entry.
@@ -257,6 +257,17 @@ def _numbers(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> F64
     return array
 
 
+def name_list(argument: str, names: Iterable[str]) -> tuple[str, ...]:
+    """The names that 0, 1, 2, ... stand for, as plain `str`."""
+    listed = () if isinstance(names, (str, Mapping, set, frozenset)) else tuple(names)
+    if not listed or not all(isinstance(name, str) for name in listed):
+        raise InputError(
+            f"{argument} is {shortened(repr(names))}. Give a list of names: first the one that 0 "
+            "stands for, then 1, and so on."
+        )
+    return tuple(map(str, listed))
+
+
 def _names(
     name: str, values: ArrayLike, names: Sequence[str] | None
 ) -> tuple[I32, tuple[str, ...]]:
@@ -266,16 +277,17 @@ def _names(
     if array.dtype.kind in "UO" or not array.size:
         codes, found = coded(array.tolist())
         if all(isinstance(text, str) for text in found):
-            return codes, found
+            return codes, tuple(map(str, found))
     elif array.dtype.kind in "iuf":
+        plural = "classes" if name == "label" else "attributes"
         if names is None:
-            plural = "classes" if name == "label" else "attributes"
             raise InputError(f"{name} holds numbers. Pass `{plural}`, the names they stand for.")
+        names = name_list(plural, names)
         whole = array.dtype.kind != "f" or (np.floor(array) == array).all()
         if not (whole and array.min() >= 0 and array.max() < len(names)):
             raise InputError(
                 f"{name} runs from {array.min()} to {array.max()}. "
                 f"Give whole numbers from 0 to {len(names) - 1}, one for each of the names."
             )
-        return array.astype(np.int32), tuple(names)
+        return array.astype(np.int32), names
     raise InputError(f"{name} holds something other than text. Give all names, or all numbers.")

@@ -18,7 +18,7 @@ from roadtest.benchmarks.detection.protocol import OFFICIAL_NAME, DetectionProto
 from roadtest.benchmarks.detection.submission import Submission
 from roadtest.formats.nuscenes.results import write_results
 from roadtest.formats.nuscenes.store import Store, open
-from roadtest.model.boxes import Boxes, BoxesBuilder
+from roadtest.model.boxes import Boxes, BoxesBuilder, name_list
 from roadtest.model.finding import Finding, raise_errors
 
 
@@ -38,8 +38,8 @@ class Detections:
     ) -> None:
         check_choice("frame", frame, Frame)
         self.frame: Frame = frame
-        self._classes = None if classes is None else tuple(classes)
-        self._attributes = None if attributes is None else tuple(attributes)
+        self._classes = None if classes is None else name_list("classes", classes)
+        self._attributes = None if attributes is None else name_list("attributes", attributes)
         self._builder = BoxesBuilder()
         self._seen: set[str] = set()
         self._merged = False
