@@ -180,6 +180,12 @@ def test_names_from_numpy_can_be_written(tmp_path):
     assert load(tmp_path / "r.json")["results"]["a"][0]["detection_name"] == "car"
 
 
+@pytest.mark.parametrize("sample", [7, 7.0, np.array(7), b"7", np.array([b"7", b"7"]), [7.0, 7.0]])
+def test_sample_ids_of_any_type_agree(sample):
+    boxes = Boxes.from_arrays(**cars(sample, [1, 2]))
+    assert (boxes.samples, boxes.sample_start.tolist()) == (("7",), [0, 2])
+
+
 def test_protocols_copy_and_load(tmp_path):
     protocol = DetectionProtocol({"tram": 80}, dist_ths=[1, 2.0], categories={"rail.tram": "tram"})
     assert pickle.loads(pickle.dumps(protocol)) == copy.deepcopy(protocol) == protocol

@@ -208,10 +208,18 @@ class BoxesBuilder:
 
 def _grouped(boxes: Boxes, sample: Array) -> Boxes:
     """Group boxes by their sample ids, in order of first appearance."""
-    _check_shape("sample", sample, (len(boxes),))
-    run_start = np.flatnonzero(np.append(True, sample[1:] != sample[:-1])[: len(sample)])
     if sample.dtype.kind == "f" and (sample % 1 == 0).all():  # A column cut from a float table.
         sample = sample.astype(np.int64)
+    elif sample.dtype.kind == "S":  # As the store and HDF5 hold text.
+        sample = np.char.decode(sample, "utf-8", "replace")
+    if not sample.ndim:
+        return replace(boxes, samples=(str(sample.item()),))
+    if sample.shape != (len(boxes),):
+        raise InputError(
+            f"sample has shape {sample.shape}. Give one id by itself, or one for each of the "
+            f"{len(boxes):,} boxes."
+        )
+    run_start = np.flatnonzero(np.append(True, sample[1:] != sample[:-1])[: len(sample)])
     names = [str(name) for name in sample[run_start].tolist()]
     return _joined(boxes, names, np.append(run_start, len(sample)))
 
