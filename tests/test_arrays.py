@@ -133,6 +133,16 @@ def test_concatenated_parts_can_share_a_sample():
     assert roadtest.score_detection(found, truth).mean_ap == pytest.approx(1)
 
 
+def test_plain_truth_follows_the_protocols_categories():
+    """The only box found is the van: recall reaches 0.5 at precision 1."""
+    truth = Boxes.from_arrays(**cars("a", [0, 10], label=["car", "van"]))
+    found = Boxes.from_arrays(**cars("a", [10], score=[1]))
+    protocol = DetectionProtocol({"car": 50}, categories={"van": "car"})
+    assert roadtest.score_detection(found, truth, protocol=protocol).mean_ap == pytest.approx(
+        40 / 90
+    )
+
+
 def test_corrected_score_worked_by_hand():
     """The better of two matches has no velocity; the other is 1 m/s off."""
     truth = Boxes.from_arrays(**cars("a", [0, 10], velocity_mps=np.zeros((2, 2))))
@@ -152,6 +162,7 @@ def test_corrected_score_worked_by_hand():
         ({"label": [3]}, "Pass `classes`"),
         ({"label": [-1], "classes": ["car"]}, "from 0 to 0"),
         ({"label": ["cars"]}, "Did you mean 'car'"),
+        ({"label": ["tram"]}, "give a protocol that lists them"),
         ({"score": [np.nan]}, r"boxes\['a'\]\[0\].score"),
         ({"sample": "b"}, "share no sample"),
         ({"rotation_wxyz": [[1, 0, 0, 0]]}, "either yaw_rad or rotation_wxyz"),

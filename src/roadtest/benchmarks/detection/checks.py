@@ -147,7 +147,8 @@ def _names(
         if code == used[0] and len(used) > _MOST_NAMES:
             message += f" {len(used):,} names are unknown in all."
         fix = did_you_mean(meant or nearest(name, valid))
-        fix += f"Valid: {some_of([*map(repr, valid)], 20)}."
+        listed = f"Valid: {some_of([*map(repr, valid)], 20)}."
+        fix += listed if fix else f"{listed} For others, give a protocol that lists them."
         yield submission.finding(
             f"unknown-{kind}", "error", message, fix, field, np.flatnonzero(codes == code)
         )

@@ -172,6 +172,10 @@ def _against_boxes(
         whole = DetectionProtocol(ranges, max_boxes_per_sample=math.inf)
     else:
         whole = DetectionProtocol.load(options.protocol)
+        mapped = (
+            n if n in whole.class_range else whole.categories.get(n, n) for n in boxes.classes
+        )
+        boxes = replace(boxes, classes=tuple(mapped))
     names = (*whole.attributes, *boxes.attributes, *submission.boxes.attributes)
     protocol = replace(
         options.narrowed(whole), attributes=tuple(filter(None, dict.fromkeys(names)))
