@@ -49,6 +49,17 @@ def test_each_frame_scores_and_writes_as_the_file(town, document, frame, tmp_pat
     assert load(tmp_path / "r.json")["meta"] == document["meta"]
 
 
+def test_writing_finds_the_version_in_a_root_with_several(own_town, document, tmp_path):
+    root = unpack(CASES / "detection" / "perfect", own_town[0])
+    token, boxes = next(iter(document["results"].items()))
+    expected = [box["translation"] for box in boxes]
+    found = collected(in_frame([root / "v1.0-town"], document, "ego")["results"], "ego")
+    found.write(tmp_path / "r.json", root, meta={})
+    assert_same(
+        [box["translation"] for box in load(tmp_path / "r.json")["results"][token]], expected
+    )
+
+
 def test_a_wrongly_declared_frame_is_named(town, document):
     run = roadtest.score_detection(
         collected(in_frame(town, document, "lidar")["results"], "ego"), town[0]

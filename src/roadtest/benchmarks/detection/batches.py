@@ -17,7 +17,8 @@ from roadtest.benchmarks.detection.frames import Frame, check_choice, read_frame
 from roadtest.benchmarks.detection.protocol import OFFICIAL_NAME, DetectionProtocol
 from roadtest.benchmarks.detection.submission import Submission
 from roadtest.formats.nuscenes.results import write_results
-from roadtest.formats.nuscenes.store import Store, open
+from roadtest.formats.nuscenes.splits import best_fit, find_splits
+from roadtest.formats.nuscenes.store import Store, versions
 from roadtest.model.boxes import Boxes, BoxesBuilder, name_list
 from roadtest.model.finding import Finding, raise_errors
 
@@ -127,7 +128,12 @@ class Detections:
         if data is None and self.frame != "global":
             raise InputError(f"Give the dataset, whose poses place the {self.frame} frame.")
         if data is not None:
-            store = data if isinstance(data, Store) else open(data)
+            stores = [data] if isinstance(data, Store) else versions(data)
+            store = (
+                best_fit(find_splits(stores, None), boxes.samples).store
+                if stores[1:]
+                else stores[0]
+            )
             rows = positions_in(store.texts("sample", "token"), boxes.samples)
             unknown = [sample for sample, row in zip(boxes.samples, rows) if row < 0]
             if unknown:
