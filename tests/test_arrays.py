@@ -60,6 +60,16 @@ def test_writing_finds_the_version_in_a_root_with_several(own_town, document, tm
     )
 
 
+def test_every_path_can_start_with_a_tilde(town, document, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    collected(document["results"]).write("~/r.json", meta={})
+    dump({"class_range": {"car": 50}}, tmp_path / "c.json")
+    dump(["town-0001"], tmp_path / "s.json")
+    run = roadtest.score_detection("~/r.json", town[0], split="~/s.json", protocol="~/c.json")
+    assert (run.scenes, run.protocol.classes) == (("town-0001",), ("car",))
+
+
 def test_a_wrongly_declared_frame_is_named(town, document):
     run = roadtest.score_detection(
         collected(in_frame(town, document, "lidar")["results"], "ego"), town[0]

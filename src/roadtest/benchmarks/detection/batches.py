@@ -141,7 +141,7 @@ class Detections:
             rows = np.sort(rows) if self._merged else rows
             boxes = boxes.select(store.texts("sample", "token", rows))
             boxes = to_global(boxes, self.frame, read_frames(store, rows))
-        write_results(Path(path), boxes, meta)
+        write_results(Path(path).expanduser(), boxes, meta)
 
     def submission(self) -> Submission:
         findings = []

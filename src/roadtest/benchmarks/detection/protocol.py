@@ -117,6 +117,7 @@ class DetectionProtocol:
             return source
         if source == OFFICIAL_NAME:
             return DetectionProtocol()
+        source = os.path.expanduser(source)  # noqa: PTH111 - `Path` raises on an unknown user.
         if not os.path.exists(source):  # noqa: PTH110 - `Path` raises on a name that is too long.
             raise InputError(
                 f"There is no protocol or file called {shortened(str(source))!r}. "

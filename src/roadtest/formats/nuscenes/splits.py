@@ -87,8 +87,8 @@ def _resolve(store: Store, wanted: PathLike | list[str]) -> Split:
         split = _listed(store, "custom", wanted, "The split")
     elif isinstance(wanted, str) and wanted in (*VERSION_OF, "all", *_own_splits(store)):
         split = _named(store, wanted)
-    elif isinstance(wanted, os.PathLike) or os.path.isfile(wanted):  # noqa: PTH113 - any length.
-        path = Path(wanted)
+    elif isinstance(wanted, os.PathLike) or _is_file(wanted):
+        path = Path(wanted).expanduser()
         split = _listed(store, path.name, _names_in(path), str(path))
     else:
         split = _listed(store, "custom", _words(wanted), "The split", or_named=True)
@@ -98,6 +98,11 @@ def _resolve(store: Store, wanted: PathLike | list[str]) -> Split:
             f"{some_of([other.name for other in named_splits(store)], 20)}."
         )
     return split
+
+
+def _is_file(name: str) -> bool:
+    """Unlike `Path`, `os.path` takes any text, of any length."""
+    return os.path.isfile(os.path.expanduser(name))  # noqa: PTH111, PTH113
 
 
 def _named(store: Store, name: str) -> Split:
