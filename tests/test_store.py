@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import CASES, dump, load, unpack
+from support import CASES, assert_same, dump, load, unpack
 
 import roadtest
 from roadtest import InputError
@@ -174,6 +174,22 @@ def test_wrong_split_names(tmp_path):
             InputError, match=r"Did you mean 'mini_val'\? The splits here: mini_val"
         ):
             find_splits(stores, name)
+
+
+def test_only_the_split_that_is_asked_for_must_be_sound(tmp_path):
+    case = CASES / "detection" / "perfect"
+    path = unpack(case, tmp_path) / "v1.0-mini" / "splits.json"
+
+    def nd_score(split):
+        return roadtest.score_detection(case / "results.json", tmp_path, split=split).nd_score
+
+    expected = load(case / "expected.metrics_summary.json")["nd_score"]
+    path.write_text("{oops")
+    assert_same(nd_score("mini_val"), expected)
+    dump({"comment": "Mine.", "mine": ["scene-0103", "scene-0916"]}, path)
+    assert_same([nd_score("mine"), nd_score(None)], [expected] * 2)
+    with pytest.raises(InputError, match=r"splits\.json: 'comment' is 'Mine\.'\. Give a list"):
+        nd_score("comment")
 
 
 def test_any_list_is_a_split(town, tmp_path):

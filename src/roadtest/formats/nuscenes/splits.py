@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Union
+from typing import Any, Union
 
 import msgspec
 import numpy as np
@@ -34,7 +34,8 @@ class Split:
 def named_splits(store: Store) -> list[Split]:
     """Every split that has a name and a sample here, the official ones first."""
     official = [name for name, ending in VERSION_OF.items() if store.version.endswith(ending)]
-    own = [name for name in _own_splits(store) if name not in VERSION_OF]
+    own = [name for name, listed in _own_splits(store).items() if _is_list_of_names(listed)]
+    own = [name for name in own if name not in VERSION_OF]
     splits = [_named(store, name) for name in dict.fromkeys([*official, *own, "all"])]
     return [split for split in splits if split.samples]
 
@@ -85,7 +86,9 @@ def _versions_of(stores: Sequence[Store], name: str) -> list[Store]:
 def _resolve(store: Store, wanted: PathLike | list[str]) -> Split:
     if isinstance(wanted, list):
         split = _listed(store, "custom", wanted, "The split")
-    elif isinstance(wanted, str) and wanted in (*VERSION_OF, "all", *_own_splits(store)):
+    elif isinstance(wanted, str) and (
+        wanted in VERSION_OF or wanted in ("all", *_own_splits(store))
+    ):
         split = _named(store, wanted)
     elif isinstance(wanted, os.PathLike) or _is_file(wanted):
         path = Path(wanted).expanduser()
@@ -111,6 +114,11 @@ def _named(store: Store, name: str) -> Split:
     if name == "all" and name not in own:
         return _of_rows(store, name, np.arange(store.count("sample")))
     scenes = own[name] if name in own else official_scenes(name)
+    if name in own and not _is_list_of_names(scenes):
+        raise InputError(
+            f"{store.path('splits')}: {name!r} is {shortened(repr(scenes))}. "
+            "Give a list of scene names."
+        )
     present = set(store.texts("scene", "name"))
     absent = tuple(scene for scene in scenes if scene not in present)
     return _of_rows(store, name, _rows_of_scenes(store, scenes), name in VERSION_OF, absent)
@@ -154,12 +162,17 @@ def _of_rows(
     return Split(store, name, rows, samples, built_in, absent)
 
 
-def _own_splits(store: Store) -> dict[str, list[str]]:
+def _is_list_of_names(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
+
+
+def _own_splits(store: Store) -> dict[str, Any]:
+    """As in the devkit, an entry has to be a split only if it is asked for."""
     path = store.path("splits")
     try:
         text = read_small_text(path) if path.exists() else "{}"
-        return msgspec.json.decode(text, type=dict[str, list[str]])
-    except msgspec.DecodeError as error:
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f'{path}: {error}. Write {{"split name": [scene name, ...]}}.') from None
 
 
