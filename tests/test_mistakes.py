@@ -235,6 +235,13 @@ def test_extra_samples(score, document, clean):
     assert (run.nd_score, run.coverage["samples_extra"]) == (clean.nd_score, 1)
 
 
+@pytest.mark.parametrize("options", [{}, {"missing": "empty", "extra": "ignore"}])
+def test_results_for_another_dataset(score, document, options):
+    document["results"] = {str(n): boxes for n, boxes in enumerate(document["results"].values())}
+    with pytest.raises(roadtest.InputError, match=r"r\.json: .*town has none of the 40 samples"):
+        score(document, **options)
+
+
 def test_too_many_boxes(score, document, clean):
     token, boxes = next(iter(document["results"].items()))
     far = {**boxes[0], "translation": [0, 0, 0], "detection_score": 1.0}

@@ -167,6 +167,17 @@ def test_versions_are_found_or_listed(town, tmp_path):
             roadtest.open(path, version)
 
 
+def test_a_damaged_version_is_named_if_nothing_else_fits(own_town):
+    root, results = own_town
+    case = CASES / "detection" / "perfect"
+    unpack(case, root)
+    (root / "v1.0-town" / "splits.json").write_text("{oops")
+    assert roadtest.score_detection(case / "results.json", root).coverage["split"] == "mini_val"
+    for split in (None, "town"):
+        with pytest.raises(InputError, match=r"v1\.0-town/splits\.json: .*name another version"):
+            roadtest.score_detection(results, root, split=split)
+
+
 def test_wrong_split_names(tmp_path):
     stores = versions(unpack(CASES / "detection" / "perfect", tmp_path))
     for name in ("val", "minival"):

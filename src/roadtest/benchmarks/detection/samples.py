@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from roadtest.base.errors import counted, some_of
+from roadtest.base.errors import counted, shortened, some_of
 from roadtest.benchmarks.detection.submission import Submission
 from roadtest.formats.nuscenes.splits import Split, named_splits
-from roadtest.model.finding import Finding
+from roadtest.formats.nuscenes.store import Store
+from roadtest.model.finding import Finding, raise_errors
 
 Missing = Literal["error", "empty", "skip"]
 Extra = Literal["error", "ignore"]
@@ -21,6 +22,21 @@ class SampleChoice:
     missing: list[str]  # Expected, but not in the submission.
     extra: list[str]
     findings: list[Finding]
+
+
+def check_dataset(submission: Submission, store: Store) -> None:
+    """Options for missing and extra samples would turn another dataset's results into a 0."""
+    tokens = store.texts("sample", "token")
+    if submission.samples and set(tokens).isdisjoint(submission.samples):
+        message = (
+            f"{store.folder} has none of the {counted(len(submission.samples), 'sample')} of the "
+            f"results, such as {shortened(submission.samples[0])!r}."
+        )
+        fix = (
+            "Give the dataset and version that they were made for, and list boxes under tokens of "
+            f"its sample.json, such as {tokens[0]!r}."
+        )
+        raise_errors([submission.finding("other-dataset", "error", message, fix)])
 
 
 def choose_samples(

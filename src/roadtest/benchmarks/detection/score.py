@@ -31,13 +31,14 @@ from roadtest.benchmarks.detection.samples import (
     Extra,
     Missing,
     SampleChoice,
+    check_dataset,
     choose_samples,
     whereabouts,
 )
 from roadtest.benchmarks.detection.submission import Submission, read_submission
 from roadtest.benchmarks.detection.truth import GroundTruth, truth_from_boxes, truth_from_store
 from roadtest.formats.nuscenes.annotations import ANNOTATION_NEEDS, POSE_NEEDS
-from roadtest.formats.nuscenes.splits import SplitLike, best_fit, find_splits
+from roadtest.formats.nuscenes.splits import SplitLike, best_fit, check_versions, find_splits
 from roadtest.formats.nuscenes.store import Store, versions
 from roadtest.kernels.jit import start_numba
 from roadtest.model.boxes import Boxes
@@ -125,6 +126,9 @@ def _against_dataset(
     with _numba_starting(options.workers):
         submission = _submission(results, options.workers)
         split = best_fit(splits, submission.samples)
+        if wanted is None and not set(split.samples).issuperset(submission.samples):
+            check_versions(stores)
+        check_dataset(submission, split.store)
         # The devkit drops what lies outside a custom split, but a guessed split is no such wish.
         chosen = wanted is not None and not split.built_in
         choice = choose_samples(

@@ -54,8 +54,19 @@ def find_splits(stores: Sequence[Store], wanted: SplitLike | None) -> list[Split
         except InputError as error:
             errors.append(error)
     if not found:
+        check_versions(stores)
         raise errors[0] if errors else InputError(f"{stores[0].path('sample')} has no samples.")
     return found
+
+
+def check_versions(stores: Sequence[Store]) -> None:
+    """`find_splits` passes over a damaged version. If nothing fits, that one may be the reason."""
+    if len(stores) > 1:
+        for store in stores:
+            try:
+                named_splits(store)
+            except InputError as error:
+                raise InputError(f"{error} Or name another version.") from None
 
 
 def best_fit(splits: Sequence[Split], samples: Iterable[str]) -> Split:
