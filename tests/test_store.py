@@ -162,6 +162,8 @@ def test_versions_are_found_or_listed(town, tmp_path):
         (root, "v1.0-trainval", "It has v1.0-mini, v1.0-town"),
         (root.parent, None, "Try .*root"),
         (root / "nowhere", None, "does not exist"),
+        # As for a folder that may not be read, which root could not test.
+        (root / ("x" * 300), None, "cannot read it|does not exist"),
     ]:
         with pytest.raises(InputError, match=words):
             roadtest.open(path, version)

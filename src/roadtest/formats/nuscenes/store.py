@@ -183,14 +183,19 @@ def _order(hashes: U64) -> I32:
 def versions(path: PathLike, version: str | None = None) -> list[Store]:
     """The sets of tables in a data root, or the one that `path` itself is."""
     root = Path(path).expanduser()
-    if not root.is_dir():
-        state = "is a file" if root.exists() else "does not exist"
-        raise InputError(f"{root} {state}. Give the folder that holds v1.0-trainval or the like.")
-    if _holds_tables(root):
-        found = [Store(root)]
-    else:
-        found = [Store(folder) for folder in sorted(root.glob("*/")) if _holds_tables(folder)]
+    with reading(root):
+        if not root.is_dir():
+            state = "is a file" if root.exists() else "does not exist"
+            raise InputError(
+                f"{root} {state}. Give the folder that holds v1.0-trainval or the like."
+            )
+        folders = [root] if _holds_tables(root) else sorted(root.iterdir())
+    found = [Store(folder) for folder in folders if _holds_tables(folder)]
     if not found:
+        for folder in folders:
+            if folder.name.startswith(("v1.", "annotation")):
+                with reading(folder):  # Raises if the folder is closed to this user.
+                    (folder / "sample.json").exists()
         deeper = sorted(path.parents[1] for path in root.glob("*/*/scene.json"))
         advice = f"Try {some_of(deeper)}." if deeper else "Unpack the metadata archive there."
         raise InputError(f"{root} has no folder of nuScenes tables (sample.json, ...). {advice}")
