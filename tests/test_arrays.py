@@ -234,6 +234,8 @@ def test_protocols_copy_and_load(tmp_path):
         ({"dist_th_tp": 3}, "one of dist_ths"),
         ({"min_recall": "0.1"}, "min_recall"),
         ({"dist_thresholds": [2]}, "Did you mean 'dist_th"),
+        ({"class_range": {"car": 50, "bus": "50"}}, r"class_range\['bus'\] is '50'"),
+        ({"class_range": {"car": 50, "bus": math.nan}}, r"class_range\['bus'\] is nan"),
         ({"class_range": {}}, "a range in metres per class"),
     ],
 )

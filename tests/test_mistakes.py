@@ -274,6 +274,13 @@ def test_only_cars(score, document, clean):
     )
 
 
+def test_misspelt_class_in_a_protocol(score, document):
+    run = score(document, protocol=roadtest.DetectionProtocol({"car": 50, "pedestrain": 40}))
+    assert (checks(run), run.metrics["pedestrain/ap"]) == (["class-without-category"], 0)
+    assert "'pedestrain'" in run.findings[0].message
+    assert "human.pedestrian.adult" in run.findings[0].fix
+
+
 def test_every_box_twice(score, document):
     for boxes in document["results"].values():
         boxes *= 2

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import numbers
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -76,10 +77,11 @@ class DetectionProtocol:
     def __post_init__(self) -> None:
         for name in ("dist_ths", "attributes", "half_turn_classes"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
-        thresholds, ranges = self.dist_ths, self.class_range.values()
+        _check_ranges(self.class_range)
+        thresholds = self.dist_ths
         unscored = {error for errors in self.unscored_errors.values() for error in errors}
         rules = {
-            "class_range": (ranges and all(r >= 0 for r in ranges), "a range in metres per class"),
+            "class_range": (bool(self.class_range), "a range in metres per class"),
             "dist_fcn": (self.dist_fcn == "center_distance", "'center_distance'"),
             "dist_ths": (
                 len(set(thresholds)) == len(thresholds) <= 100 and all(t > 0 for t in thresholds),
@@ -128,7 +130,7 @@ class DetectionProtocol:
             return _from_config(json.loads(text))
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
-        except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
             raise InputError(f"{source}: {error}. Write it like the devkit's config.") from None
 
     def only(self, classes: Iterable[str]) -> DetectionProtocol:
@@ -166,6 +168,15 @@ class DetectionProtocol:
         ]
 
 
+def _check_ranges(class_range: dict[str, Any]) -> None:
+    for name, limit in class_range.items():
+        if not (isinstance(limit, numbers.Real) and float(limit) >= 0):
+            raise InputError(
+                f"class_range[{shortened(repr(name))}] is {shortened(repr(limit))}. "
+                "Give a number of metres, 0 or more."
+            )
+
+
 def _from_config(config: Any) -> DetectionProtocol:
     known = [each.name for each in fields(DetectionProtocol)]
     if not isinstance(config, dict) or "class_range" not in config:
@@ -174,6 +185,8 @@ def _from_config(config: Any) -> DetectionProtocol:
         meant = None if key in known else nearest(key, set(known) - set(config))
         if meant:  # The devkit ignores other keys, but this one would leave a default in force.
             raise InputError(f"there is no setting {key!r}. {did_you_mean(meant).strip()}")
+    if isinstance(config["class_range"], dict):
+        _check_ranges(config["class_range"])  # msgspec would not name the class.
     checked = msgspec.convert(config, DetectionProtocol)
     # Numbers stay as they were written, since the devkit prints 1 and 1.0 differently.
     return replace(checked, **{key: config[key] for key in _DEVKIT_KEYS if key in config})

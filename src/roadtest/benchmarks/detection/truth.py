@@ -129,6 +129,19 @@ def _as_classes(
             f"{file}: none of the categories ({some_of(boxes.classes, 10)}) belongs to a class. "
             "Give a protocol with your own class_range, and with categories if the names differ."
         )
+    orphans = [name for name in protocol.classes if name not in classes]
+    # The official classes are no mistake of the user's, and `coverage` lists those without truth.
+    if orphans and not protocol.official:
+        unused = [
+            name for name, to in zip(boxes.classes, classes) if to not in protocol.class_range
+        ]
+        message = (
+            f"No category of the dataset is scored as {some_of([*map(repr, orphans)], 10)}. "
+            "Such a class counts with AP 0."
+        )
+        fix = "Check the names in the protocol's class_range and categories, or leave it out."
+        fix += f" Not scored: {some_of(unused, 30)}." if unused else ""
+        findings.append(Finding("class-without-category", "warning", message, fix, file))
     # An unscored category keeps its name, set apart if that is also the name of a class.
     names = [
         mapped or (f"{name} (category)" if name in protocol.class_range else name)
