@@ -218,6 +218,17 @@ def test_sample_ids_of_any_type_agree(sample):
     assert (boxes.samples, boxes.sample_start.tolist()) == (("7",), [0, 2])
 
 
+def test_writing_warns_of_what_the_devkit_would_fail_on(tmp_path, caplog):
+    found = Detections("global")
+    found.add(**cars("a", [1], score=[0.5]))
+    found.write(tmp_path / "r.json", meta={})
+    assert not caplog.text
+    found.add(**cars("b", [1], score=[-2], size_lwh_m=[[0, 1, 1]]))
+    found.write(tmp_path / "r.json", meta={})
+    assert "boxes['b'][0].size_lwh_m: A side is 0 or less" in caplog.text
+    assert "apply a sigmoid" in caplog.text
+
+
 def test_protocols_copy_and_load(tmp_path):
     protocol = DetectionProtocol({"tram": 80}, dist_ths=[1, 2.0], categories={"rail.tram": "tram"})
     assert pickle.loads(pickle.dumps(protocol)) == copy.deepcopy(protocol) == protocol

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from roadtest.base.arrays import positions_in
 from roadtest.base.errors import InputError, counted, some_of
 from roadtest.base.files import PathLike
-from roadtest.benchmarks.detection.checks import check_boxes
+from roadtest.benchmarks.detection.checks import check_boxes, check_unmatched
 from roadtest.benchmarks.detection.frames import Frame, check_choice, read_frames, to_global
 from roadtest.benchmarks.detection.protocol import OFFICIAL_NAME, DetectionProtocol
 from roadtest.benchmarks.detection.submission import Submission
@@ -124,7 +125,11 @@ class Detections:
         `meta` says what the model used: use_camera, use_lidar, use_radar, use_map, use_external.
         """
         boxes, rules = self.boxes, DetectionProtocol.load(protocol)
-        raise_errors(check_boxes(Submission(boxes, boxes.samples), rules, rules.classes, None))
+        given = self.submission()
+        findings = [*given.findings, *check_boxes(given, rules, rules.classes, None)]
+        raise_errors(findings)
+        for finding in (*findings, *check_unmatched(given)):
+            logging.getLogger("roadtest").warning("%s: %s", finding.severity, finding)
         if data is None and self.frame != "global":
             raise InputError(f"Give the dataset, whose poses place the {self.frame} frame.")
         if data is not None:

@@ -31,6 +31,8 @@ _REFUSED_BUT_CLEAR = {
     Flaw.NULL_VELOCITY: ("it is read as NaN", "Write NaN in place of null."),
     Flaw.NO_ATTRIBUTE: ("it counts as none", 'Give an attribute, or "".'),
 }
+_NEEDS_SCORES = "nuScenes' curves need scores of 0 or more, except in a class with full recall."
+_SIGMOID = "If the scores are logits, apply a sigmoid: it keeps their order."
 _MOST_NAMES = 10
 
 
@@ -88,24 +90,38 @@ def check_matched(submission: Submission, evaluation: Evaluation) -> Iterator[Fi
 
     fails = evaluation.confidence_rises()
     severity = "error" if fails else "warning"
-    outcome = "nuScenes' curves need scores of 0 or more, except in a class with full recall."
     absent = submission.flawed_rows.get(Flaw.NO_SCORE, np.empty(0, np.int64))
     if absent.size:
-        message = f"There is no score, which the official tool reads as -1. {outcome}"
+        message = f"There is no score, which the official tool reads as -1. {_NEEDS_SCORES}"
         fix = "Give each box a score from 0 to 1."
         yield submission.finding("no-score", severity, message, fix, "detection_score", absent)
     negative = np.setdiff1d(np.flatnonzero(boxes.score < 0), absent, assume_unique=True)
     if negative.size:
-        message = f"The score {boxes.score[negative[0]]:g} is negative. {outcome}"
-        fix = "If the scores are logits, apply a sigmoid: it keeps their order."
+        message = f"The score {boxes.score[negative[0]]:g} is negative. {_NEEDS_SCORES}"
         yield submission.finding(
-            "negative-score", severity, message, fix, "detection_score", negative
+            "negative-score", severity, message, _SIGMOID, "detection_score", negative
         )
     if fails and not absent.size and not negative.size:
         rows = np.array([boxes.score.argmax()])
         message = f"Scores up to {boxes.score[rows[0]]:g} cannot be interpolated."
         yield submission.finding(
             "huge-score", "error", message, "Give 0 to 1.", "detection_score", rows
+        )
+
+
+def check_unmatched(submission: Submission) -> Iterator[Finding]:
+    """What `check_matched` would most likely refuse, for boxes that are written but not scored."""
+    boxes = submission.boxes
+    rows = _flat_rows(boxes.size_lwh_m)
+    if rows.size:
+        message = "A side is 0 or less. The official tool fails if the box is matched."
+        fix = "Give sizes above 0."
+        yield submission.finding("size-not-positive", "warning", message, fix, "size", rows)
+    rows = np.flatnonzero(boxes.score < 0)
+    if rows.size:
+        message = f"The score {boxes.score[rows[0]]:g} is negative. {_NEEDS_SCORES}"
+        yield submission.finding(
+            "negative-score", "warning", message, _SIGMOID, "detection_score", rows
         )
 
 
