@@ -4,6 +4,7 @@ import gzip
 import json
 import lzma
 import math
+import pickle
 import zipfile
 
 import pytest
@@ -285,6 +286,14 @@ def test_every_box_twice(score, document):
     for boxes in document["results"].values():
         boxes *= 2
     assert checks(score(document)) == ["duplicate-boxes"]
+
+
+def test_results_of_another_kind(town, document, tmp_path):
+    (tmp_path / "results.pkl").write_bytes(pickle.dumps(document))
+    with pytest.raises(roadtest.InputError, match=r"results\.pkl: .*Give the result JSON"):
+        roadtest.score_detection(tmp_path / "results.pkl", town[0])
+    with pytest.raises(roadtest.InputError, match=r"are a dict\. Give the path"):
+        roadtest.score_detection(document, town[0])
 
 
 def test_file_level_mistakes(town, score, document, clean, tmp_path):

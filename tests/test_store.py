@@ -220,3 +220,6 @@ def test_any_list_is_a_split(town, tmp_path):
         assert split.samples == (tokens[3], *tokens[20:])
     with pytest.raises(InputError, match=r"1 name that no scene or sample.*town-0007"):
         find_splits(stores, ["town-0001", "town-0007"])
+    (tmp_path / "list.txt").write_text("\n")
+    with pytest.raises(InputError, match=r"list\.txt is empty"):
+        find_splits(stores, tmp_path / "list.txt")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import math
+import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -236,6 +237,11 @@ def _submission(results: PathLike | Detections | Boxes, workers: int | None) -> 
         return results.submission()
     if isinstance(results, Boxes):
         return Submission(results, tuple(dict.fromkeys(results.samples)))
+    if not isinstance(results, (str, os.PathLike)):
+        raise InputError(
+            f"The results are a {type(results).__name__}. Give the path of a result file, or one "
+            "roadtest.Detections; Detections.merge(*parts) joins several."
+        )
     return read_submission(Path(results).expanduser(), workers)
 
 

@@ -98,6 +98,11 @@ class Submission:
 
 
 def read_submission(path: Path, workers: int | None) -> Submission:
+    if path.suffix in (".pkl", ".pickle", ".pt", ".pth", ".npy", ".npz"):
+        raise InputError(
+            f"{path}: a {path.suffix} file is not read. Give the result JSON that your framework "
+            "writes, or add the arrays to a roadtest.Detections."
+        )
     results = read_results(path, workers)
     file = str(path)
     if len(results.flawed_rows.get(Flaw.TRACKING, [])) == len(results.boxes) > 0:

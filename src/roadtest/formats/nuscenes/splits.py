@@ -189,6 +189,8 @@ def _own_splits(store: Store) -> dict[str, Any]:
 
 def _names_in(path: Path) -> list[str]:
     text = read_small_text(path)
+    if not text.strip():
+        raise InputError(f"{path} is empty. List scene names or sample tokens, one per line.")
     if not text.lstrip().startswith(("[", "{")):
         return _words(text)
     try:
