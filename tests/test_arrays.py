@@ -206,7 +206,7 @@ def test_classes_must_be_a_list_of_names(classes):
 
 
 def test_names_from_numpy_can_be_written(tmp_path):
-    found = Detections("global", classes=np.array(["bus", "car"]))
+    found = Detections("global", classes=np.array(["bus", "car"]), attributes=[])
     found.add(**cars("a", [1], score=[1], label=[1]))
     found.write(tmp_path / "r.json", meta={})
     assert load(tmp_path / "r.json")["results"]["a"][0]["detection_name"] == "car"

@@ -267,8 +267,10 @@ def _numbers(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> F64
 
 def name_list(argument: str, names: Iterable[str]) -> tuple[str, ...]:
     """The names that 0, 1, 2, ... stand for, as plain `str`."""
-    listed = () if isinstance(names, (str, Mapping, set, frozenset)) else tuple(names)
-    if not listed or not all(isinstance(name, str) for name in listed):
+    listed = tuple(names)
+    if isinstance(names, (str, Mapping, set, frozenset)) or not all(
+        isinstance(name, str) for name in listed
+    ):
         raise InputError(
             f"{argument} is {shortened(repr(names))}. Give a list of names: first the one that 0 "
             "stands for, then 1, and so on."
