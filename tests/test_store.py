@@ -151,6 +151,18 @@ def test_a_bad_record_is_named(own_town, table, change, words):
         roadtest.score_detection(own_town[1], own_town[0])
 
 
+def test_a_bike_rack_with_nan_is_named(tmp_path):
+    case = CASES / "detection" / "bike-rack"
+    store = roadtest.open(unpack(case, tmp_path))
+    boxes = read_annotations(store, np.arange(store.count("sample")))
+    row = boxes.boxes.label.tolist().index(boxes.boxes.classes.index("static_object.bicycle_rack"))
+    token, records = boxes.tokens[row].decode(), load(store.path("sample_annotation"))
+    next(record for record in records if record["token"] == token)["size"][0] = float("nan")
+    dump(records, store.path("sample_annotation"))
+    with pytest.raises(InputError, match=f"record '{token}' has NaN in its size"):
+        roadtest.score_detection(case / "results.json", tmp_path)
+
+
 def test_versions_are_found_or_listed(town, tmp_path):
     case = CASES / "detection" / "perfect"
     root = unpack(case, tmp_path / "outer" / "root")

@@ -171,9 +171,8 @@ def _checked(truth: GroundTruth, protocol: DetectionProtocol) -> GroundTruth:
     columns = {"centre": boxes.center_m, "size": boxes.size_lwh_m, "rotation": boxes.rotation_wxyz}
     for name, values in columns.items():
         if np.isnan(values).any():
-            rows = np.flatnonzero(
-                np.isnan(values).any(axis=1) & (boxes.label < len(protocol.classes))
-            )
+            used = np.array([n in (*protocol.classes, RACK_CATEGORY) for n in boxes.classes])
+            rows = np.flatnonzero(np.isnan(values).any(axis=1) & used[boxes.label])
             if rows.size:
                 raise InputError(f"{truth.name_of(rows[0])} has NaN in its {name}. Give numbers.")
     lost = np.flatnonzero(~np.isfinite(truth.around.ego_m).all(axis=1))
