@@ -192,6 +192,12 @@ def test_a_damaged_version_is_named_if_nothing_else_fits(own_town):
             roadtest.score_detection(results, root, split=split)
 
 
+def test_a_tilde_without_its_slash_is_a_path_that_does_not_exist(town):
+    for results, data in (("~no-such-user/r.json", town[0]), (town[1], "~no-such-user/data")):
+        with pytest.raises(InputError, match="~no-such-user"):
+            roadtest.score_detection(results, data)
+
+
 def test_wrong_split_names(tmp_path):
     stores = versions(unpack(CASES / "detection" / "perfect", tmp_path))
     for name in ("val", "minival"):

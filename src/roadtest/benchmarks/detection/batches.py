@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from roadtest.benchmarks.detection.protocol import OFFICIAL_NAME, DetectionProto
 from roadtest.benchmarks.detection.submission import Submission
 from roadtest.formats.nuscenes.results import write_results
 from roadtest.formats.nuscenes.splits import best_fit, find_splits
-from roadtest.formats.nuscenes.store import Store, versions
+from roadtest.formats.nuscenes.store import Store, user_path, versions
 from roadtest.model.boxes import Boxes, BoxesBuilder, name_list
 from roadtest.model.finding import Finding, raise_errors
 
@@ -146,7 +145,7 @@ class Detections:
             rows = np.sort(rows) if self._merged else rows
             boxes = boxes.select(store.texts("sample", "token", rows))
             boxes = to_global(boxes, self.frame, read_frames(store, rows))
-        write_results(Path(path).expanduser(), boxes, meta)
+        write_results(user_path(path), boxes, meta)
 
     def submission(self) -> Submission:
         findings = []

@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,7 @@ from roadtest.benchmarks.detection.submission import Submission, read_submission
 from roadtest.benchmarks.detection.truth import GroundTruth, truth_from_boxes, truth_from_store
 from roadtest.formats.nuscenes.annotations import ANNOTATION_NEEDS, POSE_NEEDS
 from roadtest.formats.nuscenes.splits import SplitLike, best_fit, check_versions, find_splits
-from roadtest.formats.nuscenes.store import Store, versions
+from roadtest.formats.nuscenes.store import Store, user_path, versions
 from roadtest.kernels.jit import start_numba
 from roadtest.model.boxes import Boxes
 from roadtest.model.finding import Finding, raise_errors
@@ -242,7 +241,7 @@ def _submission(results: PathLike | Detections | Boxes, workers: int | None) -> 
             f"The results are a {type(results).__name__}. Give the path of a result file, or one "
             "roadtest.Detections; Detections.merge(*parts) joins several."
         )
-    return read_submission(Path(results).expanduser(), workers)
+    return read_submission(user_path(results), workers)
 
 
 def _checked(

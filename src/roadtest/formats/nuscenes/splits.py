@@ -15,7 +15,7 @@ from roadtest.base.arrays import I64, positions_in
 from roadtest.base.errors import InputError, counted, did_you_mean, nearest, shortened, some_of
 from roadtest.base.files import PathLike, read_small_text
 from roadtest.formats.nuscenes.official_splits import VERSION_OF, official_scenes
-from roadtest.formats.nuscenes.store import Store
+from roadtest.formats.nuscenes.store import Store, user_path
 
 SplitLike = Union[PathLike, Iterable[str]]
 SPLIT_NEEDS = {"sample": ["token", "scene_token"], "scene": ["name"]}
@@ -101,8 +101,9 @@ def _resolve(store: Store, wanted: PathLike | list[str]) -> Split:
         wanted in VERSION_OF or wanted in ("all", *_own_splits(store))
     ):
         split = _named(store, wanted)
-    elif isinstance(wanted, os.PathLike) or _is_file(wanted):
-        path = Path(wanted).expanduser()
+    # Unlike `Path.is_file`, `isfile` takes text of any length.
+    elif isinstance(wanted, os.PathLike) or os.path.isfile(user_path(wanted)):  # noqa: PTH113
+        path = user_path(wanted)
         split = _listed(store, path.name, _names_in(path), str(path))
     else:
         split = _listed(store, "custom", _words(wanted), "The split", or_named=True)
@@ -112,11 +113,6 @@ def _resolve(store: Store, wanted: PathLike | list[str]) -> Split:
             f"{some_of([other.name for other in named_splits(store)], 20)}."
         )
     return split
-
-
-def _is_file(name: str) -> bool:
-    """Unlike `Path`, `os.path` takes any text, of any length."""
-    return os.path.isfile(os.path.expanduser(name))  # noqa: PTH111, PTH113
 
 
 def _named(store: Store, name: str) -> Split:

@@ -180,9 +180,14 @@ def _order(hashes: U64) -> I32:
     return order.astype(np.int32)
 
 
+def user_path(path: PathLike) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise on a slip such as `~data/nuscenes`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def versions(path: PathLike, version: str | None = None) -> list[Store]:
     """The sets of tables in a data root, or the one that `path` itself is."""
-    root = Path(path).expanduser()
+    root = user_path(path)
     with reading(root):
         if not root.is_dir():
             state = "is a file" if root.exists() else "does not exist"
