@@ -11,13 +11,21 @@ __all__ = [
     "DetectionProtocol",
     "DetectionRun",
     "Detections",
+    "DrivingRun",
     "Finding",
     "InputError",
+    "Labels",
+    "Scenario",
+    "Scenes",
     "Store",
     "__version__",
+    "label",
     "open",
     "save",
     "score_detection",
+    "score_driving",
+    "score_plans",
+    "write_submission",
 ]
 
 if TYPE_CHECKING:
@@ -25,9 +33,18 @@ if TYPE_CHECKING:
     from roadtest.benchmarks.detection.protocol import DetectionProtocol
     from roadtest.benchmarks.detection.run import DetectionRun
     from roadtest.benchmarks.detection.score import score_detection
-    from roadtest.formats.nuscenes.store import Store, open
+    from roadtest.benchmarks.driving.label import label
+    from roadtest.benchmarks.driving.plans import score_plans
+    from roadtest.benchmarks.driving.run import DrivingRun
+    from roadtest.benchmarks.driving.score import score_driving
+    from roadtest.formats.datasets import open
+    from roadtest.formats.navsim.labels import Labels
+    from roadtest.formats.navsim.scenes import Scenes
+    from roadtest.formats.navsim.submission import write_submission
+    from roadtest.formats.nuscenes.store import Store
     from roadtest.model.boxes import Boxes
     from roadtest.model.finding import Finding
+    from roadtest.model.scenario import Scenario
     from roadtest.report.run_folder import save
 else:
     # Imported on first use, so that `roadtest --help` does not wait for NumPy.
@@ -36,11 +53,19 @@ else:
         "DetectionProtocol": "benchmarks.detection.protocol",
         "DetectionRun": "benchmarks.detection.run",
         "Detections": "benchmarks.detection.batches",
+        "DrivingRun": "benchmarks.driving.run",
         "Finding": "model.finding",
+        "Labels": "formats.navsim.labels",
+        "Scenario": "model.scenario",
+        "Scenes": "formats.navsim.scenes",
         "Store": "formats.nuscenes.store",
-        "open": "formats.nuscenes.store",
+        "label": "benchmarks.driving.label",
+        "open": "formats.datasets",
         "save": "report.run_folder",
         "score_detection": "benchmarks.detection.score",
+        "score_driving": "benchmarks.driving.score",
+        "score_plans": "benchmarks.driving.plans",
+        "write_submission": "formats.navsim.submission",
     }
 
     def __getattr__(name: str) -> object:

@@ -4,10 +4,17 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable, Sequence
+from typing import get_args
 
 
 class InputError(ValueError):
     """Something in a user's file or arguments that the user can put right."""
+
+
+def check_choice(name: str, value: str, choices: object) -> None:
+    """`choices` is a `Literal`."""
+    if value not in get_args(choices):
+        raise InputError(f"{name} is {value!r}. Give one of {', '.join(get_args(choices))}.")
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,11 @@ from typing import Union
 from roadtest.base.errors import InputError
 
 PathLike = Union[str, "os.PathLike[str]"]
+
+
+def user_path(path: PathLike) -> Path:
+    """With `~` expanded. `Path.expanduser` would raise on a slip such as `~data/nuscenes`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @contextlib.contextmanager
@@ -42,9 +48,10 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        full = error.errno in (None, errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Free some space, or choose another place." if full else "Choose another place."
         raise InputError(
-            f"{path}: cannot write there ({error.strerror or error}). "
-            "Free some space, or choose another place."
+            f"{path}: cannot write there ({error.strerror or error}). {remedy}"
         ) from None
 
 

@@ -16,15 +16,25 @@ def demo(
     as_json: Json = False,
     workers: Workers = None,
 ) -> None:
-    """Generate a small town, score a made-up detector in it, and write a report."""
+    """Generate a small town, score a made-up detector and planner in it, and write a report."""
     prepare_process(workers)
     from roadtest.base.progress import announce
     from roadtest.benchmarks.detection.score import score_detection
+    from roadtest.benchmarks.driving.score import score_driving
+    from roadtest.report.run_folder import save
+    from roadtest.synth.navsim import write_driving_example
     from roadtest.synth.nuscenes import write_detection_example
     from roadtest.synth.town import make_town
 
-    root, results = write_detection_example(make_town(), out)
-    announce(
-        f"Generated a town. Running: roadtest score detection {results} --data {root} --out {out}"
-    )
-    present(score_detection(results, root, workers=workers), out, as_json)
+    town = make_town()
+    root, results = write_detection_example(town, out)
+    announce(f"Generated a town. Running: roadtest score detection {results} --data {root}")
+    detection = score_detection(results, root, workers=workers)
+    present(detection, None, as_json)
+    cache, plans = write_driving_example(town, out)
+    announce(f"\nRunning: roadtest score driving {plans} --data {cache}")
+    driving = score_driving(plans, cache, workers=workers)
+    if not as_json:
+        present(driving, None, as_json)
+    save(driving, out / "driving")
+    announce(f"Report: {save(detection, out, beside=[driving])}")

@@ -1,9 +1,33 @@
 """Options that several commands share."""
 
+import enum
+from pathlib import Path
 from typing import Annotated, Optional
 
 import typer
 
+
+class Traffic(str, enum.Enum):
+    replay = "replay"
+    reactive = "reactive"
+
+
+Maps = Annotated[
+    Optional[Path],
+    typer.Option(
+        metavar="DIR", help="nuPlan's maps, for reactive traffic.  [default: where the cache says]"
+    ),
+]
+Out = Annotated[
+    Optional[Path], typer.Option(metavar="DIR", help="Write the official files and a report here.")
+]
+PlanProtocol = Annotated[
+    Optional[str],
+    typer.Option(
+        metavar="NAME",
+        help="navsim-v1.1, navsim-v2.1.2 or navsim-v2.2.  [default: the newest that fits]",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 Version = Annotated[
     Optional[str], typer.Option(metavar="V", help="Such as v1.0-trainval, if DATA has several.")

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Optional
 
 import typer
 
-from roadtest.cli.options import Json, Version, Workers
+from roadtest.cli.options import Json, Maps, Out, PlanProtocol, Traffic, Version, Workers
 
 if TYPE_CHECKING:
-    from roadtest.benchmarks.detection.run import DetectionRun
+    from roadtest.report.tasks import Run
 
 app = typer.Typer(
     help="Score results against a dataset.", no_args_is_help=True, rich_markup_mode=None
@@ -21,6 +21,11 @@ app = typer.Typer(
 class Missing(str, enum.Enum):
     error = "error"
     empty = "empty"
+    skip = "skip"
+
+
+class MissingPlans(str, enum.Enum):
+    error = "error"
     skip = "skip"
 
 
@@ -63,10 +68,7 @@ def detection(
     keep_top: Annotated[
         bool, typer.Option("--keep-top", help="Keep the best boxes of a sample that has too many.")
     ] = False,
-    out: Annotated[
-        Optional[Path],
-        typer.Option(metavar="DIR", help="Write the official files and a report here."),
-    ] = None,
+    out: Out = None,
     as_json: Json = False,
     workers: Workers = None,
 ) -> None:
@@ -89,22 +91,64 @@ def detection(
     present(run, out, as_json)
 
 
+@app.command()
+def driving(
+    results: Annotated[
+        Path, typer.Argument(help="NAVSIM's submission.pkl, or an .npz of tokens and poses.")
+    ],
+    data: Annotated[Path, typer.Option("--data", metavar="DATA", help="A NAVSIM metric cache.")],
+    split: Annotated[
+        Optional[Path],
+        typer.Option(
+            metavar="YAML",
+            help="NAVSIM's split. Two stages need it.  [default: the scenes that have a plan]",
+        ),
+    ] = None,
+    protocol: PlanProtocol = None,
+    traffic: Annotated[
+        Optional[Traffic], typer.Option(help="[default: replay for one stage, reactive for two]")
+    ] = None,
+    maps: Maps = None,
+    missing: Annotated[
+        MissingPlans, typer.Option(help="What to do with scenes of the split that have no plan.")
+    ] = MissingPlans.error,
+    out: Out = None,
+    as_json: Json = False,
+    workers: Workers = None,
+) -> None:
+    """NAVSIM planning: PDMS, or EPDMS in one stage or two."""
+    prepare_process(workers)
+    from roadtest.benchmarks.driving.score import score_driving
+
+    run = score_driving(
+        results,
+        data,
+        split=split,
+        protocol=protocol,
+        traffic=None if traffic is None else traffic.value,
+        maps=maps,
+        missing=missing.value,
+        workers=workers,
+    )
+    present(run, out, as_json)
+
+
 def prepare_process(workers: Optional[int]) -> None:
     """Settings that a library must leave alone, but a command may change."""
     import logging
     import os
 
     logging.getLogger("roadtest").disabled = True  # `present` prints findings, below the table.
-    gc.disable()  # A run makes next to no cycles, and looking for them slows numba's import.
+    gc.set_threshold(500_000)  # A run makes few cycles, and looking for them slows numba's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Unused, and its threads spin at start.
     if workers is not None:
         os.environ["POLARS_MAX_THREADS"] = str(workers)
 
 
-def present(run: "DetectionRun", out: Optional[Path], as_json: bool) -> None:
-    from roadtest.report import run_folder, terminal
+def present(run: "Run", out: Optional[Path], as_json: bool) -> None:
+    from roadtest.report import run_folder, tasks
 
-    print(run_folder.summary_text(run) if as_json else terminal.detection_table(run), flush=True)
+    print(run_folder.summary_text(run) if as_json else tasks.presenter(run).table(run), flush=True)
     for finding in run.findings:
         print(f"{finding.severity}: {finding}", file=sys.stderr)
     if out is not None:

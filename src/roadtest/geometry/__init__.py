@@ -1,1 +1,1 @@
-"""Rotations and poses."""
+"""Rotations, poses and shapes."""

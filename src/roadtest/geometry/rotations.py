@@ -10,8 +10,8 @@ from roadtest.base.arrays import F64
 def quaternion_from_yaw(yaw_rad: F64) -> F64:
     half = yaw_rad / 2
     quaternion = np.zeros((*half.shape, 4))
-    quaternion[..., 0] = np.cos(half)
-    quaternion[..., 3] = np.sin(half)
+    with np.errstate(invalid="ignore"):
+        quaternion[..., 0], quaternion[..., 3] = np.cos(half), np.sin(half)
     return quaternion
 
 

@@ -14,9 +14,22 @@ from numba.core.caching import FunctionCache
 from roadtest.base.cache import cache_folder, digest, warn_unsaved
 from roadtest.base.progress import announce
 
+# Without numba's runtime nothing can be allocated, but no array's references are counted either,
+# which in a loop that calls other functions costs more than the work.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def inlined_type(function: Callable[..., Any]) -> Any:
+    return numba.types.Dispatcher(_inlined(function))
+
+
+@functools.cache
+def _inlined(function: Callable[..., Any]) -> Any:
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
 
 def compile_cached(function: Callable[..., Any]) -> Callable[..., Any]:
-    dispatcher: Callable[..., Any] = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher: Callable[..., Any] = numba.njit(**_OPTIONS)(function)
     if numba.config.DISABLE_JIT:
         return dispatcher
     users_folder = numba.config.CACHE_DIR
@@ -61,10 +74,17 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 @functools.cache
 def _kernel_sources_digest() -> str:
     """numba watches only a kernel's own file, and not the files of what the kernel uses."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
-    return digest([text for text in sources if b"@kernel" in text], numba.config.BOUNDSCHECK)
+    sources = {path: path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))}
+    used = [
+        text
+        for path, text in sources.items()
+        if b"kernels.jit" in text or path.parent.name in ("kernels", "model")
+    ]
+    return digest(used, numba.config.BOUNDSCHECK)
 
 
 @functools.cache
 def _announce_compiling() -> None:
-    announce("Compiling roadtest's kernels for this machine: a few seconds, on first use only.")
+    announce(
+        "Compiling roadtest's kernels for this machine: up to half a minute, on first use only."
+    )

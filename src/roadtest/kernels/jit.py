@@ -1,4 +1,4 @@
-"""`kernel`: the one way that a function reaches numba."""
+"""`kernel` and `inlined`: the only ways that a function reaches numba."""
 
 from __future__ import annotations
 
@@ -20,8 +20,9 @@ if hasattr(os, "register_at_fork"):
 def kernel(function: F) -> F:
     """Compile plain loops on their first call: cached, without the GIL, with NumPy's arithmetic.
 
-    There are no bounds checks, and each new dtype, layout or read-only flag compiles another copy,
-    so a kernel is private and its wrapper prepares the arrays. numba is imported by the first call.
+    A kernel cannot allocate and has no bounds checks, and each new dtype, layout or read-only flag
+    compiles another copy. So it is private, and its wrapper prepares the arrays. numba is imported
+    by the first call.
     """
     compiled: list[Callable[..., Any]] = []
 
@@ -36,6 +37,27 @@ def kernel(function: F) -> F:
         return compiled[0](*arguments)
 
     return cast(F, call)
+
+
+def inlined(function: F) -> F:
+    """A part of kernels, compiled into each one that calls it. From Python it runs as Python."""
+    return cast(F, _Inlined(function))
+
+
+class _Inlined:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._function(*arguments)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """What numba asks of a global that it does not know."""
+        from roadtest.kernels.compiler import inlined_type
+
+        return inlined_type(self._function)
 
 
 def start_numba() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 
+from roadtest.formats.navsim.inventory import ScenesInventory
 from roadtest.formats.nuscenes.inventory import Held, Inventory
 from roadtest.report.text import aligned
 
@@ -30,6 +31,16 @@ def inventory_text(found: Inventory) -> str:
         blocks.append("It has the tables to score detection, which needs no sensor files or maps.")
     title = f"{found.format} tables, version {found.version}, in {found.folder}"
     return "\n\n".join([title, *(textwrap.indent(block, "  ") for block in blocks)])
+
+
+def scenes_text(found: ScenesInventory) -> str:
+    counts = [
+        ["Logs", f"{found.logs:,}"],
+        ["First-stage scenes", f"{found.first_stage_scenes:,}"],
+        ["Second-stage scenes", f"{found.second_stage_scenes:,}"],
+    ]
+    title = f"{found.format}, by its first scene, in {found.folder}"
+    return "\n".join([title, "", *(f"  {line}" for line in [*aligned(counts), "", found.supports])])
 
 
 def _share(held: Held) -> str:

@@ -1,29 +1,29 @@
-"""The folder that a run leaves: the official files, a summary, every box, and the report."""
+"""The folder that a run leaves: the official files, a summary, every item, and the report."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from roadtest.base.files import PathLike, replacing, writing
+from roadtest.base.files import PathLike, replacing, user_path, writing
 from roadtest.base.parallel import parallel_map
 from roadtest.base.version import __version__
-from roadtest.benchmarks.detection.run import DetectionRun
+from roadtest.report.tasks import Run
 
 FORMAT = 1  # Of summary.json and items.parquet together.
 
 
-def summary_text(run: DetectionRun) -> str:
+def summary_text(run: Run) -> str:
     """summary.json. It is strict JSON: NaN and infinity are null."""
     summary = {
         "format": FORMAT,
         "roadtest": __version__,
-        "task": "detection",
+        "task": run.task,
         "protocol": run.protocol.name,
-        "config": run.protocol.config(),
+        "config": run.config(),
         "coverage": run.coverage,
         "metrics": run.metrics,
         "findings": [dataclasses.asdict(finding) for finding in run.findings],
@@ -31,33 +31,31 @@ def summary_text(run: DetectionRun) -> str:
     return json.dumps(json.loads(json.dumps(summary), parse_constant=lambda _: None), indent=2)
 
 
-def save(run: DetectionRun, folder: PathLike) -> Path:
+def save(run: Run, folder: PathLike, *, beside: Sequence[Run] = ()) -> Path:
     """Write the run's files and return the report's path.
 
-    Earlier files of the same names are replaced only once all of the new ones are complete.
+    Earlier files of the same names are replaced only once all of the new ones are complete. The
+    report also shows the runs of other tasks that are given as `beside`.
     """
-    from roadtest.report.html import detection_page
+    from roadtest.report.html import page
 
     def text(make: Callable[[], str]) -> Callable[[Path], object]:
         return lambda path: path.write_text(make(), encoding="utf-8", errors="replace")
 
     writers = {
         "items.parquet": lambda path: _write_items(run, path),
-        "metrics_summary.json": text(lambda: json.dumps(run.official_summary(), indent=2)),
-        "metrics_details.json": text(lambda: json.dumps(run.official_details(), indent=2)),
+        **{name: text(content.__str__) for name, content in run.official_files().items()},
         "summary.json": text(lambda: summary_text(run) + "\n"),
-        "report.html": text(lambda: detection_page(run)),
+        "report.html": text(lambda: page([run, *beside])),
     }
-    folder = Path(folder).expanduser()
+    folder = user_path(folder)
     with writing(folder), contextlib.ExitStack() as stack:
         staged = {name: stack.enter_context(replacing(folder / name)) for name in writers}
-        list(
-            parallel_map(lambda name: writers[name](staged[name]), writers, run.evaluation.workers)
-        )
+        list(parallel_map(lambda name: writers[name](staged[name]), writers, run.workers))
     return folder / "report.html"
 
 
-def _write_items(run: DetectionRun, path: Path) -> None:
+def _write_items(run: Run, path: Path) -> None:
     import polars as pl
 
     try:

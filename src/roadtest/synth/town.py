@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from roadtest.base.arrays import F64, Array, starts_of
+from roadtest.geometry.shapes import Shapes
 from roadtest.model.recording import Recording
-from roadtest.model.road_map import RoadMap
+from roadtest.model.road_map import Layer, RoadMap
 
 SIZES_LWH_M = {
     "car": (4.6, 1.9, 1.7),
@@ -28,6 +29,7 @@ SIZES_LWH_M = {
     "barrier": (0.5, 2.3, 1.0),
 }
 _BLOCK_M, _BLOCKS = 80.0, 3
+_CORNER_M, _CORNER_POINTS, _HALF_ROAD_M = 16.0, 13, 8.25
 _ORIGIN_M, _TURN_RAD = (600.0, 1200.0), 0.4  # Off the axes, or a wrong frame would not show.
 _START_US, _STEP_US = 1_700_000_000_000_000, 100_000
 
@@ -67,38 +69,66 @@ class Town:
 
 
 def make_town(seed: int = 0, scenes: int = 4, seconds: int = 20) -> Town:
-    road_map = _grid()
     random = np.random.default_rng(seed)
-    return Town(
-        road_map, tuple(_traffic(road_map, scene, seconds, random) for scene in range(scenes))
+    return Town(_road_map(), tuple(_traffic(scene, seconds, random) for scene in range(scenes)))
+
+
+def _block_centers() -> list[complex]:
+    return [_BLOCK_M * complex(*place) for place in itertools.product(range(_BLOCKS), repeat=2)]
+
+
+def _on_map(points: Array) -> F64:
+    placed = points * np.exp(1j * _TURN_RAD) + complex(*_ORIGIN_M)
+    return np.column_stack([placed.real, placed.imag])
+
+
+def _road_map() -> RoadMap:
+    """Each block's lane is a corner and a straight, four times over, in the order of driving."""
+    lane, nothing = _PATH_KINDS["lane"], np.empty(0, complex)
+    outer, middle, inner = (_loop(lane.inset_m + side * lane.width_m / 2) for side in (-1, 0, 1))
+    areas = []
+    for block, quarter in itertools.product(_block_centers(), range(4)):
+        first, last = quarter * _CORNER_POINTS, (quarter + 1) * _CORNER_POINTS - 1
+        for layer, part in [
+            (Layer.CONNECTOR, slice(first, last + 1)),
+            (Layer.LANE, slice(last, last + 2)),
+        ]:
+            areas.append(
+                (layer, block + np.append(outer[part], inner[part][::-1]), block + middle[part])
+            )
+    square = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
+    street = (
+        square.real * (_BLOCK_M / 2 - _CORNER_M) + 1j * square.imag * _HALF_ROAD_M + _BLOCK_M / 2
     )
-
-
-def _grid() -> RoadMap:
-    kinds, loops = [], []
-    for column, row, kind in itertools.product(range(_BLOCKS), range(_BLOCKS), _PATH_KINDS):
-        loop = _loop(_PATH_KINDS[kind].inset_m) + _BLOCK_M * complex(column, row)
-        placed = loop * np.exp(1j * _TURN_RAD) + complex(*_ORIGIN_M)
-        kinds.append(kind)
-        loops.append(np.column_stack([placed.real, placed.imag]))
-    widths_m = np.array([_PATH_KINDS[kind].width_m for kind in kinds])
-    start = starts_of([len(loop) for loop in loops])
-    return RoadMap("town", tuple(kinds), widths_m, start, np.concatenate(loops))
+    for column, row in itertools.product(range(_BLOCKS + 1), repeat=2):
+        crossing = _BLOCK_M * complex(column - 0.5, row - 0.5)
+        areas.append((Layer.INTERSECTION, crossing + _CORNER_M * square, nothing))
+        onward = [turn for turn, at in [(1, column), (1j, row)] if at < _BLOCKS]
+        areas += [(Layer.ROAD, crossing + street * turn, nothing) for turn in onward]
+    return RoadMap(
+        name="town",
+        ids=[str(number) for number in range(len(areas))],
+        layer=np.array([layer for layer, _, _ in areas], np.uint8),
+        areas=Shapes.of_chains([_on_map(np.append(ring, ring[0])) for _, ring, _ in areas]),
+        center_lines=Shapes.of_chains([_on_map(line) for _, _, line in areas]),
+        speed_limit_mps=np.array(
+            [lane.speeds_mps[1] if len(line) else np.nan for _, _, line in areas]
+        ),
+    )
 
 
 def _loop(inset_m: float) -> Array:
     """A closed square with round corners, clockwise, as x + iy."""
-    corner_m = 16.0
-    center = (_BLOCK_M / 2 - corner_m) * (1 + 1j)
-    corner = center + (corner_m - inset_m) * np.exp(1j * np.linspace(np.pi / 2, 0, 13))
+    center = (_BLOCK_M / 2 - _CORNER_M) * (1 + 1j)
+    corner = center + (_CORNER_M - inset_m) * np.exp(1j * np.linspace(np.pi / 2, 0, _CORNER_POINTS))
     return np.concatenate([*(corner * (-1j) ** quarter for quarter in range(4)), corner[:1]])
 
 
-def _traffic(road_map: RoadMap, scene: int, seconds: int, random: np.random.Generator) -> Recording:
+def _traffic(scene: int, seconds: int, random: np.random.Generator) -> Recording:
     elapsed_us = np.arange(0, seconds * 1_000_000, _STEP_US)
     labels: list[str] = []
     states, egos = [], []
-    for path, kind in enumerate(road_map.kinds):
+    for block, kind in itertools.product(_block_centers(), _PATH_KINDS):
         users = [label for label, count in _PATH_KINDS[kind].users.items() for _ in range(count)]
         users = [users[index] for index in random.permutation(len(users))]
         if kind == "lane":
@@ -108,7 +138,8 @@ def _traffic(road_map: RoadMap, scene: int, seconds: int, random: np.random.Gene
         share = (
             np.arange(len(users)) + random.uniform(0, 0.25, len(users)) + random.random()
         ) / len(users)
-        states.append(_along(road_map.center_line(path), share, speed_mps, elapsed_us / 1e6))
+        loop_m = _on_map(_loop(_PATH_KINDS[kind].inset_m) + block)
+        states.append(_along(loop_m, share, speed_mps, elapsed_us / 1e6))
     position_m, yaw_rad, velocity_mps = (np.concatenate(column) for column in zip(*states))
     sizes_m = np.array([SIZES_LWH_M[label] for label in labels])
     return Recording(

@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from roadtest.base.arrays import positions_in
-from roadtest.base.errors import InputError, counted, some_of
-from roadtest.base.files import PathLike
+from roadtest.base.errors import InputError, check_choice, counted, some_of
+from roadtest.base.files import PathLike, user_path
 from roadtest.benchmarks.detection.checks import check_boxes, check_unmatched
-from roadtest.benchmarks.detection.frames import Frame, check_choice, read_frames, to_global
+from roadtest.benchmarks.detection.frames import Frame, read_frames, to_global
 from roadtest.benchmarks.detection.protocol import OFFICIAL_NAME, DetectionProtocol
 from roadtest.benchmarks.detection.submission import Submission
 from roadtest.formats.nuscenes.results import write_results
 from roadtest.formats.nuscenes.splits import best_fit, find_splits
-from roadtest.formats.nuscenes.store import Store, user_path, versions
+from roadtest.formats.nuscenes.store import Store, versions
 from roadtest.model.boxes import Boxes, BoxesBuilder, name_list
 from roadtest.model.finding import Finding, raise_errors
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Literal, get_args
+from typing import Literal
 
 from roadtest.base.arrays import I64
-from roadtest.base.errors import InputError
 from roadtest.formats.nuscenes.annotations import lidar_poses
 from roadtest.formats.nuscenes.store import Store
 from roadtest.geometry.poses import Poses
@@ -15,12 +14,6 @@ from roadtest.model.boxes import Boxes
 
 Frame = Literal["global", "ego", "lidar"]
 Frames = dict[Frame, Poses]  # `global_from_frame`, for each sample.
-
-
-def check_choice(name: str, value: str, choices: object) -> None:
-    """`choices` is a `Literal`."""
-    if value not in get_args(choices):
-        raise InputError(f"{name} is {value!r}. Give one of {', '.join(get_args(choices))}.")
 
 
 def read_frames(store: Store, samples: I64) -> Frames:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -34,6 +35,8 @@ class ScoredBoxes:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DetectionRun:
+    task: ClassVar[str] = "detection"
+
     evaluation: Evaluation
     scope: dict[str, Any]  # What was asked for and what was there.
     findings: list[Finding]
@@ -54,6 +57,10 @@ class DetectionRun:
     @property
     def mean_ap(self) -> float:
         return self.evaluation.metrics["mean_ap"]
+
+    @property
+    def workers(self) -> int | None:
+        return self.evaluation.workers
 
     @property
     def scenes(self) -> tuple[str, ...]:
@@ -101,6 +108,15 @@ class DetectionRun:
             **boxes,
             "classes_without_truth": empty,
             "absent_terms": list(truth.absent_errors),
+        }
+
+    def config(self) -> dict[str, Any]:
+        return self.protocol.config()
+
+    def official_files(self) -> dict[str, str]:
+        return {
+            "metrics_summary.json": json.dumps(self.official_summary(), indent=2),
+            "metrics_details.json": json.dumps(self.official_details(), indent=2),
         }
 
     def items(self) -> pl.DataFrame:

@@ -16,14 +16,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from roadtest.base.arrays import positions_in
-from roadtest.base.errors import InputError
-from roadtest.base.files import PathLike
+from roadtest.base.errors import InputError, check_choice
+from roadtest.base.files import PathLike, user_path
 from roadtest.base.parallel import worker_count
 from roadtest.benchmarks.detection.batches import Detections
 from roadtest.benchmarks.detection.checks import check_boxes, check_matched
 from roadtest.benchmarks.detection.diagnosis import diagnose
 from roadtest.benchmarks.detection.evaluation import evaluate
-from roadtest.benchmarks.detection.frames import check_choice, to_global
+from roadtest.benchmarks.detection.frames import to_global
 from roadtest.benchmarks.detection.patterns import find_patterns
 from roadtest.benchmarks.detection.protocol import NUSCENES_RANGES, OFFICIAL_NAME, DetectionProtocol
 from roadtest.benchmarks.detection.run import DetectionRun
@@ -39,7 +39,7 @@ from roadtest.benchmarks.detection.submission import Submission, read_submission
 from roadtest.benchmarks.detection.truth import GroundTruth, truth_from_boxes, truth_from_store
 from roadtest.formats.nuscenes.annotations import ANNOTATION_NEEDS, POSE_NEEDS
 from roadtest.formats.nuscenes.splits import SplitLike, best_fit, check_versions, find_splits
-from roadtest.formats.nuscenes.store import Store, user_path, versions
+from roadtest.formats.nuscenes.store import Store, versions
 from roadtest.kernels.jit import start_numba
 from roadtest.model.boxes import Boxes
 from roadtest.model.finding import Finding, raise_errors

@@ -13,9 +13,9 @@ import numpy as np
 
 from roadtest.base.arrays import I64, positions_in
 from roadtest.base.errors import InputError, counted, did_you_mean, nearest, shortened, some_of
-from roadtest.base.files import PathLike, read_small_text
+from roadtest.base.files import PathLike, read_small_text, user_path
 from roadtest.formats.nuscenes.official_splits import VERSION_OF, official_scenes
-from roadtest.formats.nuscenes.store import Store, user_path
+from roadtest.formats.nuscenes.store import Store
 
 SplitLike = Union[PathLike, Iterable[str]]
 SPLIT_NEEDS = {"sample": ["token", "scene_token"], "scene": ["name"]}

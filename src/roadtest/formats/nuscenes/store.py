@@ -13,7 +13,7 @@ import numpy as np
 from roadtest.base.arrays import I32, U64, Array
 from roadtest.base.cache import ArrayCache, cache_folder, digest, file_stamp
 from roadtest.base.errors import InputError, did_you_mean, nearest, some_of
-from roadtest.base.files import PathLike, reading
+from roadtest.base.files import PathLike, reading, user_path
 from roadtest.base.progress import progress
 from roadtest.formats.nuscenes.schema import TABLES, field_of
 from roadtest.formats.nuscenes.tables import HASH, SPAN, read_columns, token_hashes
@@ -178,11 +178,6 @@ def _order(hashes: U64) -> I32:
     if not np.diff(hashes[order]).all():
         order = np.argsort(hashes, kind="stable")  # Slower, and only repeated tokens need it.
     return order.astype(np.int32)
-
-
-def user_path(path: PathLike) -> Path:
-    """With `~` expanded. `Path.expanduser` would raise on a slip such as `~data/nuscenes`."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def versions(path: PathLike, version: str | None = None) -> list[Store]:

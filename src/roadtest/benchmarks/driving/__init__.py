@@ -1,0 +1,1 @@
+"""NAVSIM: PDMS, EPDMS and two-stage pseudo-simulation."""

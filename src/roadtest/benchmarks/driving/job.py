@@ -1,0 +1,120 @@
+"""Judging plans in scenes of a metric cache: the step that every entry point shares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from roadtest.base.arrays import F64, Array
+from roadtest.base.errors import InputError, check_choice, counted, some_of
+from roadtest.base.files import PathLike, user_path
+from roadtest.base.parallel import parallel_map, worker_count
+from roadtest.benchmarks.driving.columns import Columns, Extra, columns_of
+from roadtest.benchmarks.driving.protocol import cache_version, check_version, rules_for
+from roadtest.formats.navsim.scenes import Scenes, open_scenes
+from roadtest.metrics.driving.rules import Rules
+from roadtest.model.scenario import Plans, Scenario
+from roadtest.sim.scorer import judge
+from roadtest.sim.traffic import Reactive, Replay, Traffic
+
+TrafficName = Literal["replay", "reactive"]
+
+_CHUNK = 600  # Plans judged at once: their states then stay in the processor's cache.
+
+
+@dataclass(frozen=True)
+class Job:
+    scenes: Scenes
+    rules: Rules
+    traffic: TrafficName
+    maps: Path | None
+
+    @staticmethod
+    def of(
+        data: PathLike | Scenes,
+        protocol: str | None,
+        traffic: TrafficName,
+        maps: PathLike | None,
+        weights: Mapping[str, float] | None = None,
+    ) -> Job:
+        check_choice("traffic", traffic, TrafficName)
+        scenes = open_scenes(data)
+        rules = rules_for(scenes, protocol, weights)
+        if traffic == "reactive" and cache_version(rules) == 1:
+            raise InputError(f"{rules.name} has no reactive traffic. Replay it, or use NAVSIM 2.")
+        return Job(scenes, rules, traffic, None if maps is None else user_path(maps))
+
+    def only(self, tokens: Sequence[str]) -> Job:
+        """Small enough to send to another process."""
+        return replace(self, scenes=self.scenes.select(tokens))
+
+    def check_tokens(self, tokens: Sequence[str]) -> None:
+        if unknown := [token for token in tokens if token not in self.scenes]:
+            raise InputError(
+                f"{self.scenes.folder} lacks {counted(len(unknown), 'scene')}: {some_of(unknown)}. "
+                "Is it the metric cache of that split?"
+            )
+
+    def load(self, token: str) -> tuple[Scenario, Traffic]:
+        scene = self.scenes.load(token)
+        check_version(self.scenes, token, scene.version, self.rules)
+        scenario = scene.scenario
+        if self.traffic == "replay":
+            return scenario, Replay(scenario, drop_touching=self.rules.drop_touching)
+        from roadtest.formats.nuplan_map import find_map, open_map
+
+        # The cache remembers where the maps were. A relative path is taken from beside the cache.
+        root = self.maps or self.scenes.folder.parent / (scene.map_root or "maps")
+        return scenario, Reactive(scenario, open_map(find_map(root, scenario.road_map.name)))
+
+    def judge(
+        self,
+        tokens: Sequence[str],
+        poses: Array,
+        step_s: float,
+        extras: frozenset[Extra] = frozenset(),
+        workers: int | None = 1,
+    ) -> Columns:
+        """(B, K, ...) columns for B tokens and (B, K, T, 3) poses."""
+        plans, count = poses.shape[1], worker_count(workers)
+        # Scenes are split among threads only when there are too few to go round.
+        least = 4 if self.traffic == "reactive" else _CHUNK // 4
+        parts = max(min(count, plans // least), 1) if len(tokens) < 4 * count else 1
+        tasks = [(row, part) for row in range(len(tokens)) for part in _cut(0, plans, parts)]
+
+        def judge_part(task: tuple[int, slice]) -> list[tuple[int, slice, Columns]]:
+            row, part = task
+            scenario, traffic = self.load(tokens[row])
+            judged = []
+            for chunk in _cut(part.start, part.stop, -(-(part.stop - part.start) // _CHUNK)):
+                batch = Plans(poses[row, chunk], step_s)
+                verdict = judge(scenario, batch, self.rules, traffic, flags="steps" in extras)
+                judged.append((row, chunk, columns_of(scenario, verdict, extras)))
+            return judged
+
+        found: Columns = {}
+        for judged in parallel_map(judge_part, tasks, min(count, len(tasks))):
+            for row, chunk, columns in judged:
+                for name, values in columns.items():
+                    if name not in found:
+                        found[name] = np.empty(
+                            (len(tokens), plans, *values.shape[1:]), values.dtype
+                        )
+                    found[name][row, chunk] = values
+        return found
+
+
+def _cut(start: int, stop: int, parts: int) -> list[slice]:
+    ends = [start + (stop - start) * part // parts for part in range(parts + 1)]
+    return list(map(slice, ends, ends[1:]))
+
+
+def looks_global(first_pose: F64, ego_pose: F64) -> Array:
+    """Whether (..., 3) poses lie by the ego's place on the map, far from the map's origin."""
+    away_m = np.hypot(first_pose[..., 0] - ego_pose[..., 0], first_pose[..., 1] - ego_pose[..., 1])
+    found: Array = (away_m < 100) & (np.hypot(ego_pose[..., 0], ego_pose[..., 1]) > 500)
+    return found

@@ -1,0 +1,80 @@
+"""NAVSIM's versions, as rules for the one scorer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+
+from roadtest.base.errors import InputError, did_you_mean, nearest
+from roadtest.formats.navsim.scenes import Scenes
+from roadtest.metrics.driving.rules import COMFORT, DAC, DDC, EC, EP, HC, LK, NC, TLC, TTC, Rules
+
+V1 = Rules(
+    name="navsim-v1.1",
+    terms=(NC, DAC, EP, TTC, COMFORT, DDC),
+    gates=(NC, DAC),
+    weights={EP: 5.0, TTC: 5.0, COMFORT: 2.0, DDC: 0.0},
+    human_filter="none",
+    gated_progress=True,
+    free_in_intersections=False,
+    drop_touching=False,
+    tracks_past_horizon=True,
+)
+V2 = Rules(
+    name="navsim-v2.2",
+    terms=(NC, DAC, DDC, TLC, EP, TTC, LK, HC, EC),
+    gates=(NC, DAC, DDC, TLC),
+    weights={EP: 5.0, TTC: 5.0, LK: 2.0, HC: 2.0, EC: 2.0},
+    human_filter="score",
+    gated_progress=False,
+    free_in_intersections=True,
+    drop_touching=True,
+    tracks_past_horizon=False,
+)
+PROTOCOLS = {
+    rules.name: rules for rules in (V1, replace(V2, name="navsim-v2.1.2", human_filter="terms"), V2)
+}
+
+
+def cache_version(rules: Rules) -> int:
+    return 1 if COMFORT in rules.terms else 2
+
+
+def rules_for(scenes: Scenes, protocol: str | None, weights: Mapping[str, float] | None) -> Rules:
+    """The named protocol, or else the newest that the cache can give."""
+    if protocol is None:
+        rules = V1 if scenes.version == 1 else V2
+    elif protocol in PROTOCOLS:
+        rules = PROTOCOLS[protocol]
+    else:
+        raise InputError(
+            f"There is no protocol {protocol!r}. {did_you_mean(nearest(protocol, PROTOCOLS))}"
+            f"Choose from {', '.join(PROTOCOLS)}."
+        )
+    if not weights:
+        return rules
+    for name, weight in weights.items():
+        if name not in rules.weights:
+            raise InputError(
+                f"{rules.name} has no weight {name!r}. It weighs {', '.join(rules.weights)}."
+            )
+        if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+            raise InputError(f"The weight of {name} is {weight!r}. Give a number of 0 or more.")
+    rules = replace(rules, weights={**rules.weights, **weights})
+    if not any(weight for name, weight in rules.weights.items() if name != EC):
+        raise InputError("Every weight of a single plan is 0. Give at least one that is positive.")
+    return rules
+
+
+def check_version(scenes: Scenes, token: str, version: int, rules: Rules) -> None:
+    if version != cache_version(rules):
+        fitting = ", ".join(
+            name for name, each in PROTOCOLS.items() if cache_version(each) == version
+        )
+        raise InputError(
+            f"{scenes.path(token)} is a NAVSIM {version} cache, which cannot give {rules.name}: "
+            "the versions cache different reference plans, horizons and lights. Use a NAVSIM "
+            f"{cache_version(rules)} cache, or choose from {fitting}."
+        )

@@ -1,0 +1,86 @@
+"""`score_driving`: a submission against a metric cache, as the benchmark scores it."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from roadtest.base.errors import InputError, check_choice
+from roadtest.base.files import PathLike, user_path
+from roadtest.benchmarks.driving.diagnosis import diagnose
+from roadtest.benchmarks.driving.evaluation import evaluate
+from roadtest.benchmarks.driving.job import Job, TrafficName
+from roadtest.benchmarks.driving.run import DrivingRun
+from roadtest.benchmarks.driving.scope import Missing, choose_scope
+from roadtest.formats.navsim.scenes import Scenes
+from roadtest.formats.navsim.split import read_split
+from roadtest.formats.navsim.submission import read_submission, submission_of
+from roadtest.metrics.driving.rules import EC
+from roadtest.model.finding import Finding
+
+logger = logging.getLogger("roadtest")
+
+
+def score_driving(
+    results: PathLike | Mapping[str, Any],
+    data: PathLike | Scenes,
+    *,
+    split: PathLike | None = None,
+    protocol: str | None = None,
+    traffic: TrafficName | None = None,
+    maps: PathLike | None = None,
+    missing: Missing = "error",
+    step_s: float | None = None,
+    workers: int | None = None,
+) -> DrivingRun:
+    """Score one plan in each scene: PDMS, or EPDMS in one stage or two.
+
+    Args:
+        results: NAVSIM's submission pickle, an .npz of `tokens` and `poses`, or a mapping from
+            token to (T, 3) poses.
+        data: A metric cache.
+        split: NAVSIM's split YAML. Two stages need it. Without it, the scenes that have a plan.
+        protocol: By default "navsim-v2.2", or "navsim-v1.1" for a cache of that version.
+        traffic: By default "replay" for one stage and "reactive" for two.
+        maps: nuPlan's maps, for reactive traffic. By default, where the cache says they were.
+        missing: For scenes of the split without a plan: "error", or "skip" them.
+        step_s: For a mapping, the seconds between poses, unless there are 8 or 40.
+        workers: The most threads or processes to use. By default, one per core.
+    """
+    check_choice("missing", missing, Missing)
+    if isinstance(results, Mapping):
+        plans, file = submission_of(results, step_s), None
+    elif step_s is not None:
+        raise InputError(f"{results}: a file has its own step. Leave out step_s.")
+    else:
+        plans, file = read_submission(user_path(results)), str(results)
+    job = Job.of(data, protocol, traffic or "replay", maps)
+    chosen = None if split is None else read_split(user_path(split))
+    scope = choose_scope(plans, job.scenes, chosen, missing, file)
+    findings = list(scope.findings)
+    if scope.groups and EC not in job.rules.terms:
+        raise InputError(
+            f"{job.rules.name} has no second stage. Use a NAVSIM 2 cache and protocol."
+        )
+    if scope.groups and traffic == "replay":
+        message = "Both stages of the benchmark have reactive traffic, and this run replays it."
+        findings.append(Finding("traffic-replayed", "warning", message, "Leave the traffic unset."))
+    elif scope.groups:
+        job = replace(job, traffic="reactive")
+    job.load(scope.tokens[0])  # A wrong version or a missing map shows before the long part.
+    job.scenes.prepare(scope.tokens, workers)
+    found = evaluate(job, plans, scope, workers)
+    findings += diagnose(
+        job.rules,
+        plans,
+        found,
+        file,
+        lambda fixed: evaluate(job, fixed, scope, workers, quiet=True).metrics,
+    )
+    for finding in findings:
+        logger.warning("%s: %s", finding.severity, finding)
+    return DrivingRun(
+        job, plans, chosen.path.stem if chosen else None, scope, found, findings, workers
+    )

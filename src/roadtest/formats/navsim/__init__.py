@@ -1,0 +1,1 @@
+"""NAVSIM's files: metric caches, submissions and splits."""

@@ -1,0 +1,89 @@
+"""A vocabulary's scores in every scene: a folder of shards, or one pickle for Hydra-MDP and kin."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roadtest.base.arrays import Array
+from roadtest.base.errors import InputError
+from roadtest.base.files import PathLike, read_small_text, replacing, user_path, writing
+from roadtest.formats import pickles
+from roadtest.formats.arrays import read_npz
+
+FORMAT = 1
+MANIFEST = "labels.json"
+
+
+class Labels(Mapping[str, dict[str, Array]]):
+    """Each token's (K,) scores, from a folder that `roadtest label` wrote."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = user_path(folder)
+        self.settings = read_manifest(self.folder)
+        self._row = {token: row for row, token in enumerate(self.settings.pop("tokens"))}
+        self._held: tuple[int, dict[str, Array]] = -1, {}
+
+    def __len__(self) -> int:
+        return len(self._row)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._row)
+
+    def __contains__(self, token: object) -> bool:
+        return token in self._row
+
+    def __getitem__(self, token: str) -> dict[str, Array]:
+        shard, row = divmod(self._row[token], self.settings["shard_scenes"])
+        held = self._held
+        if held[0] != shard:
+            if not shard_path(self.folder, shard).exists():
+                raise InputError(
+                    f"{self.folder}: scene {token} is not labelled yet. "
+                    "Run the same `roadtest label` again to finish."
+                )
+            held = self._held = shard, read_npz(shard_path(self.folder, shard))
+        return {name: values[row].copy() for name, values in held[1].items() if name != "tokens"}
+
+
+def shard_path(folder: Path, shard: int) -> Path:
+    return folder / f"shard-{shard:06d}.npz"
+
+
+def write_shard(folder: Path, shard: int, arrays: Mapping[str, Any]) -> None:
+    path = shard_path(folder, shard)
+    with writing(path), replacing(path) as partial, partial.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def write_manifest(folder: Path, settings: Mapping[str, Any]) -> None:
+    with writing(folder), replacing(folder / MANIFEST) as partial:
+        partial.write_text(json.dumps({"format": FORMAT, **settings}, indent=1), encoding="utf-8")
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    text = read_small_text(path)
+    try:
+        settings = dict(json.loads(text))
+        version = settings.pop("format")
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise InputError(f"{path}: `roadtest label` did not write this. Label again.") from None
+    if version != FORMAT:
+        raise InputError(f"{path}: its format is {version!r}, not {FORMAT}. Upgrade roadtest.")
+    return settings
+
+
+def write_label_pickle(path: Path, labels: Labels, names: Iterable[str]) -> None:
+    """`{token: {name: float16 array}}`, with one shard in memory at a time."""
+    names = list(names)
+    content = (
+        (token, {name: scores[name].astype(np.float16) for name in names})
+        for token, scores in labels.items()
+    )
+    with writing(path), replacing(path) as partial, partial.open("wb") as file:
+        pickles.dump(content, file)

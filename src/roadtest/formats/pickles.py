@@ -1,0 +1,235 @@
+"""Pickles, read and written without any of the classes that they name.
+
+Reading imports nothing and calls nothing that a file names: each allowed name stands for an inert
+holder of its arguments and state. That goes for NumPy's names too, which `array_of` and `number_of`
+interpret afterwards, the same under every version of NumPy.
+"""
+
+from __future__ import annotations
+
+import gc
+import io
+import lzma
+import pickle
+import struct
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from roadtest.base.arrays import Array
+from roadtest.base.errors import InputError, shortened
+from roadtest.base.files import reading
+
+MOST_BYTES = 1 << 30  # Packed or unpacked.
+_XZ = b"\xfd7zXZ\0"
+# What goes wrong when a pickle holds something other than what its reader expects.
+MISMATCHES = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, struct.error)
+
+
+class _Sealed(type):
+    def __setattr__(cls, name: str, value: object) -> None:
+        raise pickle.UnpicklingError("it tries to change a class")
+
+
+class Holder(metaclass=_Sealed):
+    """An object's attributes, or the `arguments` of a call."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+
+class _Stateful(Holder):
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _Array(_Stateful):
+    pass
+
+
+class _Buffer(Holder):
+    pass
+
+
+class _Encoded(Holder):
+    pass
+
+
+# A metric cache has 15,000 scalars, and `slice` is the quickest built-in holder of two arguments.
+_STAND_INS: dict[str, Any] = {
+    "numpy.dtype": _Stateful,
+    "numpy.ndarray": _Array,
+    "_codecs.encode": _Encoded,  # Bytes, in protocol 2.
+    "collections.OrderedDict": dict,
+    **{
+        f"numpy.{core}.{name}": stand_in
+        for core in ("core", "_core")
+        for name, stand_in in {
+            "multiarray._reconstruct": _Array,
+            "multiarray.scalar": slice,
+            "numeric._frombuffer": _Buffer,
+        }.items()
+    },
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, data: bytes, path: Path, allowed: Collection[str]) -> None:
+        super().__init__(io.BytesIO(data))
+        self._path, self._allowed = path, allowed
+
+    def find_class(self, module: str, name: str) -> Any:
+        named = f"{module}.{name}"
+        if named in _STAND_INS:
+            return _STAND_INS[named]
+        if named in self._allowed:
+            return Holder
+        raise InputError(
+            f"{self._path}: refused, because it names {shortened(named)!r}, which no file of this "
+            "kind needs. Nothing in it was run. Save it again with only the official classes, "
+            "NumPy arrays and plain Python values."
+        )
+
+
+def load(path: Path, allowed: Collection[str]) -> Any:
+    """A plain or xz-compressed pickle, in which each of the allowed names gives a `Holder`."""
+    collecting = gc.isenabled()
+    gc.disable()  # Or it takes twice as long as the reading.
+    try:
+        return _Unpickler(_unpacked(path), path, allowed).load()
+    except InputError:
+        raise
+    except (pickle.UnpicklingError, lzma.LZMAError, EOFError, MemoryError, *MISMATCHES) as error:
+        raise InputError(
+            f"{path}: this is not a whole pickle ({shortened(str(error) or repr(error))}). "
+            "Copy or write it again."
+        ) from None
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _unpacked(path: Path) -> bytes:
+    with reading(path):
+        too_large = path.stat().st_size > MOST_BYTES
+        data = b"" if too_large else path.read_bytes()
+    if data.startswith(_XZ):
+        unpacker = lzma.LZMADecompressor()
+        data = unpacker.decompress(data, MOST_BYTES + 1)
+        if not unpacker.eof and len(data) <= MOST_BYTES:
+            raise EOFError("it is cut short")
+    if too_large or len(data) > MOST_BYTES:
+        raise InputError(f"{path}: over the limit of {MOST_BYTES >> 20} MiB. Is it the right file?")
+    return data
+
+
+def _bytes_of(value: Any) -> bytes:
+    raw = value.arguments[0].encode("latin1") if isinstance(value, _Encoded) else value
+    if not isinstance(raw, (bytes, bytearray)):
+        raw = memoryview(raw).tobytes()
+    return bytes(raw)
+
+
+def _dtype_of(value: Any) -> np.dtype[Any]:
+    dtype = np.dtype(value if isinstance(value, str) else value.state[1] + value.arguments[0])
+    if dtype.kind not in "biufU":
+        raise TypeError(f"an array of {dtype} where numbers should be")
+    return dtype
+
+
+def number_of(value: Any) -> Any:
+    """A Python number or string, from one of Python's or NumPy's."""
+    if type(value) is slice:
+        return np.frombuffer(_bytes_of(value.stop), _dtype_of(value.start)).item()
+    if not isinstance(value, (int, float, str)):
+        raise TypeError(f"{type(value).__name__} where a number or a name should be")
+    return value
+
+
+def array_of(value: Any) -> Array:
+    """An array of numbers, from an array or from a list of rows."""
+    if isinstance(value, (list, tuple)):
+        return np.array([[number_of(item) for item in row] for row in value], np.float64)
+    if isinstance(value, _Buffer):
+        raw, dtype, shape, order, *axes = value.arguments
+        if axes:  # NumPy 2.3 and later keep any order of axes.
+            return np.frombuffer(raw, _dtype_of(dtype)).reshape(shape).transpose(axes[0])
+    elif hasattr(value, "state"):
+        _, shape, dtype, by_column, raw = value.state
+        order = "F" if by_column else "C"
+    elif isinstance(value, _Array):
+        (shape, dtype, raw), order = value.arguments, "C"
+    else:
+        raise TypeError(f"{type(value).__name__} where an array should be")
+    return np.frombuffer(_bytes_of(raw), _dtype_of(dtype)).reshape(shape, order=order)
+
+
+def items_of(value: Any) -> list[Any]:
+    """The items of a list, or of an array of objects."""
+    return list(value.state[-1] if isinstance(value, _Array) else value)
+
+
+@dataclass(frozen=True)
+class Instance:
+    """To write: an object of the named class, with these attributes."""
+
+    name: str
+    attributes: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    """To write: the result of calling the named class or function."""
+
+    name: str
+    arguments: tuple[Any, ...]
+
+
+def dump(value: Any, file: IO[bytes]) -> None:
+    """Write a pickle that any NumPy can load. An iterator of pairs is streamed, as a dict."""
+    file.write(pickle.PROTO + b"\x05")
+    file.writelines(_opcodes(value))
+    file.write(pickle.STOP)
+
+
+def _opcodes(value: Any) -> Iterator[bytes]:
+    if isinstance(value, np.ndarray):  # NumPy's own way names a module that NumPy 1 lacks.
+        value = Call("numpy.ndarray", (value.shape, value.dtype.str, bytearray(value.tobytes())))
+    if isinstance(value, (Call, Instance)):
+        module, _, name = value.name.rpartition(".")
+        yield pickle.GLOBAL + f"{module}\n{name}\n".encode()
+    if isinstance(value, Call):
+        yield from _sequence(value.arguments, pickle.TUPLE + pickle.REDUCE)
+    elif isinstance(value, Instance):
+        yield pickle.EMPTY_TUPLE + pickle.NEWOBJ
+        yield from _opcodes(value.attributes)
+        yield pickle.BUILD
+    elif isinstance(value, (dict, Iterator)):
+        yield pickle.EMPTY_DICT
+        for key, item in value.items() if isinstance(value, dict) else value:
+            yield from _opcodes(key)
+            yield from _opcodes(item)
+            yield pickle.SETITEM
+    elif isinstance(value, (list, tuple)):
+        yield from _sequence(value, pickle.LIST if isinstance(value, list) else pickle.TUPLE)
+    elif isinstance(value, (str, bytes, bytearray)):
+        raw = value.encode() if isinstance(value, str) else bytes(value)
+        code = pickle.BINUNICODE8 if isinstance(value, str) else pickle.BINBYTES8
+        yield (pickle.BYTEARRAY8 if type(value) is bytearray else code) + struct.pack(
+            "<Q", len(raw)
+        )
+        yield raw
+    elif value is None or type(value) in (bool, int, float):
+        yield pickle.dumps(value, 2)[2:-1]
+    else:
+        raise TypeError(f"cannot pickle {type(value).__name__}")
+
+
+def _sequence(items: Iterable[Any], end: bytes) -> Iterator[bytes]:
+    yield pickle.MARK
+    for item in items:
+        yield from _opcodes(item)
+    yield end

@@ -1,0 +1,1 @@
+"""The vehicle, its tracker and the traffic around it."""

@@ -1,0 +1,132 @@
+"""The one scorer: drive many plans through a scenario, and judge each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I32, Mask
+from roadtest.kernels.grid import Grid
+from roadtest.metrics.driving import road as road_terms
+from roadtest.metrics.driving.comfort import discomfort
+from roadtest.metrics.driving.contacts import Contacts, judge_contacts
+from roadtest.metrics.driving.footprints import Footprints
+from roadtest.metrics.driving.rules import (
+    COMFORT,
+    DAC,
+    DDC,
+    HC,
+    LK,
+    NC,
+    TLC,
+    TTC,
+    WAIVABLE,
+    Rules,
+    gate,
+)
+from roadtest.model.scenario import Plans, Scenario, Trajectory
+from roadtest.sim.plans import target_poses
+from roadtest.sim.tracker import track
+from roadtest.sim.traffic import Traffic
+
+
+@dataclass(frozen=True, eq=False)
+class Verdict:
+    """Arrays of K plans. Each plan's values are the same whichever others it is judged with."""
+
+    terms: dict[str, F64]  # Before the human filter; progress and two-frame comfort come later.
+    steps: dict[str, I32]  # The first at which each term fails, or -1.
+    causes: dict[str, I32]  # The track, the signal or the comfort bound at that step, or -1.
+    progress_m: F64
+    reference_m: F64  # The reference's gated progress, in each plan's traffic.
+    human_failed: dict[str, bool]
+    states: F64  # (11, T, K)
+    met_pose: dict[str, F64]  # (K, 3) where the track at fault is when it is met, or NaN
+    flags: Mask | None  # (3, T, K) in several lanes, off the road, off the route
+
+
+def judge(
+    scenario: Scenario, plans: Plans, rules: Rules, traffic: Traffic, *, flags: bool = False
+) -> Verdict:
+    """The vehicle and the step are the scenario's, and the horizon is that of the rules."""
+    count, step_s = len(plans.pose), scenario.step_s
+    human = scenario.human if rules.human_filter != "none" else None
+    # The human's plan and the reference ride along as two more columns.
+    sources: list[Plans | Trajectory] = [plans, *filter(None, [human, scenario.reference])]
+    states = simulate(scenario, sources, rules.steps)
+    ego = Footprints.of(states, scenario.vehicle)
+    window = ego.window()
+    road = road_terms.index_road(scenario.road_map, scenario.on_route, window, _cell_m(count))
+
+    steps = {DAC: road_terms.leaves_road(road, ego)}
+    causes = {}
+    direction, steps[DDC] = road_terms.driving_direction(
+        road, ego, step_s, free_in_intersections=rules.free_in_intersections
+    )
+    if TLC in rules.terms and scenario.signals is not None:
+        steps[TLC], causes[TLC] = road_terms.runs_red_light(scenario.signals, ego, window)
+    if LK in rules.terms:
+        steps[LK] = road_terms.leaves_lane(road, scenario.center_line, ego, window, step_s)
+    if HC in rules.terms:
+        history, center_m = scenario.history, scenario.vehicle.center_m
+        steps[HC], causes[HC] = discomfort(states, history, center_m, step_s, whole=False)
+    if COMFORT in rules.terms:
+        steps[COMFORT], causes[COMFORT] = discomfort(states, None, 0.0, step_s, whole=True)
+    contacts, reference_no_collision = _contacts(road, ego, states, scenario, rules, traffic)
+    steps[NC], causes[NC] = contacts.collision_step, contacts.collision_object
+    steps[TTC], causes[TTC] = contacts.ttc_step, contacts.ttc_object
+    terms = {name: (step < 0).astype(np.float64) for name, step in steps.items()}
+    terms.update({NC: contacts.no_collision, DDC: direction})
+
+    progress_m = road_terms.progress_m(scenario.center_line, ego)
+    if scenario.reference is not None:
+        own = {name: values[-1:] for name, values in terms.items()} | {NC: reference_no_collision}
+        reference_m = progress_m[-1] * gate(rules, own)[:count]
+    else:
+        reference_m = np.full(count, scenario.reference_progress_m or 0.0)
+    return Verdict(
+        terms={name: values[:count] for name, values in terms.items()},
+        steps={name: values[:count] for name, values in steps.items()},
+        causes={name: values[:count] for name, values in causes.items()},
+        progress_m=progress_m[:count],
+        reference_m=reference_m,
+        human_failed={
+            name: human is not None and terms[name][count] == 0
+            for name in WAIVABLE
+            if name in terms
+        },
+        states=states[..., :count],
+        met_pose={NC: contacts.collision_pose[:count], TTC: contacts.ttc_pose[:count]},
+        flags=road_terms.step_flags(road, ego)[..., :count] if flags else None,
+    )
+
+
+def simulate(scenario: Scenario, sources: list[Plans | Trajectory], steps: int) -> F64:
+    """(11, steps + 1, K) states of the ego as it follows each plan."""
+    targets = target_poses(scenario, sources, steps)
+    return track(scenario.ego, targets, scenario.vehicle, scenario.step_s)
+
+
+def _cell_m(plans: int) -> float:
+    """Small cells answer sooner, and take longer to fill."""
+    return 2.0 if plans < 16 else 1.0 if plans < 200 else 0.5
+
+
+def _contacts(
+    road: Grid, ego: Footprints, states: F64, scenario: Scenario, rules: Rules, traffic: Traffic
+) -> tuple[Contacts, F64]:
+    """Also the last column's collision term, in each plan's traffic: that is the reference's."""
+
+    def around(plan: int, boxes: Footprints) -> Contacts:
+        tracks, past_horizon = traffic.around(states[..., plan]), rules.tracks_past_horizon
+        return judge_contacts(road, tracks, boxes, scenario.step_s, past_horizon=past_horizon)
+
+    plans = states.shape[2]
+    if not traffic.reacts:
+        found = around(0, ego)
+        return found, np.full(plans, found.no_collision[-1])
+    driven = range(plans - (scenario.reference is not None))
+    pairs = [around(plan, ego.of_plans([plan, plans - 1])) for plan in driven]
+    columns = [np.array(column) for column in zip(*pairs)]
+    return Contacts(*(column[:, 0] for column in columns)), columns[0][:, 1]
