@@ -3,6 +3,7 @@ import os
 
 import hypothesis
 import pytest
+from driving_support import CASE_FOLDERS, Case
 from support import REFERENCE
 
 from roadtest.synth.nuscenes import write_detection_example
@@ -54,3 +55,15 @@ def document(town):
 @pytest.fixture
 def small_pieces(monkeypatch):
     monkeypatch.setattr("roadtest.formats.json_pieces.PIECE_BYTES", 16)
+
+
+@pytest.fixture(scope="session", params=CASE_FOLDERS)
+def case(request, tmp_path_factory):
+    """Each NAVSIM case in turn."""
+    return Case(CASE_FOLDERS[request.param], tmp_path_factory.mktemp("maps"))
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """The NAVSIM case that the repository holds."""
+    return Case(CASE_FOLDERS["own"], tmp_path_factory.mktemp("maps"))

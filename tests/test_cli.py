@@ -33,7 +33,14 @@ def test_demo(tmp_path):
     done = command("demo", cwd=tmp_path)
     assert done.returncode == 0
     assert re.search(r"^NDS: 0\.\d{4}$", done.stdout, re.MULTILINE)
-    assert load(tmp_path / "roadtest-demo" / "summary.json")["findings"] == []
+    assert re.search(r"^EPDMS: 0\.\d{4}$", done.stdout, re.MULTILINE)
+    out = tmp_path / "roadtest-demo"
+    assert load(out / "summary.json")["findings"] == []
+    assert load(out / "driving" / "summary.json")["findings"] == []
+    assert re.findall("<h1>(.*)</h1>", (out / "report.html").read_text()) == [
+        "3D detection",
+        "Driving",
+    ]
 
 
 def test_score_prints_and_writes(tmp_path):

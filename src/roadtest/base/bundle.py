@@ -14,6 +14,7 @@ import numpy as np
 from roadtest.base.arrays import Array
 from roadtest.base.cache import cache_folder, warn_unsaved
 from roadtest.base.files import replacing
+from roadtest.base.version import __version__
 
 _ALIGNMENT = 8
 
@@ -21,7 +22,7 @@ _ALIGNMENT = 8
 def save_bundle(path: Path, stamp: str, facts: Any, arrays: Mapping[str, Array]) -> bool:
     """Returns whether the disk took it."""
     layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
-    head = msgspec.json.encode([stamp, facts, layout])
+    head = msgspec.json.encode([__version__, stamp, facts, layout])
     pieces = [
         len(head).to_bytes(_ALIGNMENT, "little"),
         head,
@@ -43,8 +44,8 @@ def load_bundle(path: Path, stamp: str) -> tuple[Any, dict[str, Array]] | None:
             # Copy-on-write, because read-only arrays would make numba compile everything twice.
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
         end = _ALIGNMENT + int.from_bytes(data[:_ALIGNMENT], "little")
-        saved_stamp, facts, layout = msgspec.json.decode(data[_ALIGNMENT:end])
-        if saved_stamp != stamp:
+        *saved_stamp, facts, layout = msgspec.json.decode(data[_ALIGNMENT:end])
+        if saved_stamp != [__version__, stamp]:
             return None
         arrays = {}
         for name, dtype, shape in layout:

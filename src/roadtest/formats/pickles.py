@@ -12,16 +12,19 @@ import io
 import lzma
 import pickle
 import struct
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from roadtest.base.arrays import Array
 from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import reading
+from roadtest.formats.pickle_thinning import without_lists
+
+T = TypeVar("T")
 
 MOST_BYTES = 1 << 30  # Packed or unpacked.
 _XZ = b"\xfd7zXZ\0"
@@ -37,8 +40,14 @@ class _Sealed(type):
 class Holder(metaclass=_Sealed):
     """An object's attributes, or the `arguments` of a call."""
 
+    __slots__ = ("__dict__", "arguments")
+
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments
+
+    def __setstate__(self, state: Any) -> None:
+        # Taking the dict over is quicker than pickle's copying it. Slots come second in a pair.
+        self.__dict__ = state[1] if type(state) is tuple else state
 
 
 class _Stateful(Holder):
@@ -94,12 +103,25 @@ class _Unpickler(pickle.Unpickler):
         )
 
 
-def load(path: Path, allowed: Collection[str]) -> Any:
-    """A plain or xz-compressed pickle, in which each of the allowed names gives a `Holder`."""
+def load(
+    path: Path, allowed: Collection[str], convert: Callable[[Any], T], unused: Collection[str] = ()
+) -> T:
+    """Convert a plain or xz-compressed pickle, in which each allowed name gives a `Holder`.
+
+    The lists under `unused` attributes may come back with fewer items.
+    """
     collecting = gc.isenabled()
-    gc.disable()  # Or it takes twice as long as the reading.
+    gc.disable()  # Until the content is gone: looking through it takes as long as reading it.
     try:
-        return _Unpickler(_unpacked(path), path, allowed).load()
+        return convert(_content(path, allowed, unused))
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _content(path: Path, allowed: Collection[str], unused: Collection[str]) -> Any:
+    try:
+        return _Unpickler(without_lists(_unpacked(path), unused), path, allowed).load()
     except InputError:
         raise
     except (pickle.UnpicklingError, lzma.LZMAError, EOFError, MemoryError, *MISMATCHES) as error:
@@ -107,9 +129,6 @@ def load(path: Path, allowed: Collection[str]) -> Any:
             f"{path}: this is not a whole pickle ({shortened(str(error) or repr(error))}). "
             "Copy or write it again."
         ) from None
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _unpacked(path: Path) -> bytes:
@@ -143,6 +162,8 @@ def _dtype_of(value: Any) -> np.dtype[Any]:
 def number_of(value: Any) -> Any:
     """A Python number or string, from one of Python's or NumPy's."""
     if type(value) is slice:
+        if type(value.stop) is bytes and value.start.arguments[0] == "f8":  # Nearly all are.
+            return struct.unpack(value.start.state[1] + "d", value.stop)[0]
         return np.frombuffer(_bytes_of(value.stop), _dtype_of(value.start)).item()
     if not isinstance(value, (int, float, str)):
         raise TypeError(f"{type(value).__name__} where a number or a name should be")

@@ -18,17 +18,20 @@ def solve(normal: F64, right: F64) -> F64:
     return np.ascontiguousarray(rows[:, len(rows) :])
 
 
-def product(matrix: F64, columns: F64) -> F64:
+def product(matrix: F64, columns: F64, *, decimals: int | None = None) -> F64:
     """(R, N) @ (N, K), quickest for a banded matrix. No column's result depends on the others."""
-    result = np.zeros((len(matrix), columns.shape[1]))
-    _product(np.ascontiguousarray(matrix), np.ascontiguousarray(columns), result)
+    result = np.empty((len(matrix), columns.shape[1]))
+    scale = 0.0 if decimals is None else 10.0**decimals
+    _product(np.ascontiguousarray(matrix), np.ascontiguousarray(columns), scale, result)
     return result
 
 
 @kernel
-def _product(matrix: F64, columns: F64, result: F64) -> None:
+def _product(matrix: F64, columns: F64, scale: float, result: F64) -> None:
     for row in range(matrix.shape[0]):
         weight, total = matrix[row], result[row]
+        for k in range(len(total)):
+            total[k] = 0.0
         at, end = 0, len(weight)
         while at < end and weight[at] == 0:
             at += 1
@@ -44,3 +47,5 @@ def _product(matrix: F64, columns: F64, result: F64) -> None:
             a, wa = columns[rest], weight[rest]
             for k in range(len(total)):
                 total[k] += wa * a[k]
+        for k in range(len(total) if scale else 0):
+            total[k] = np.rint(total[k] * scale) / scale

@@ -141,6 +141,28 @@ def set_strip(outlines: Outlines, which: int, path: int, from_m: float, to_m: fl
 
 
 @inlined
+def surely_apart(outlines: Outlines, a: int, b: int) -> bool:
+    """A quicker test still: b lies beyond a side or an end of the rectangle around a."""
+    points, rear = outlines.paths.points, a * OWN_POINTS
+    x, y = points[rear, 0], points[rear, 1]
+    dx, dy = points[rear + 1, 0] - x, points[rear + 1, 1] - y
+    length_m = math.sqrt(dx * dx + dy * dy)
+    reach = (outlines.records[a]["radius_m"] + outlines.records[b]["radius_m"] + 1e-6) * length_m
+    x0, y0 = points[b * OWN_POINTS, 0] - x, points[b * OWN_POINTS, 1] - y
+    x1, y1 = points[b * OWN_POINTS + 1, 0] - x, points[b * OWN_POINTS + 1, 1] - y
+    left0, left1, ahead0, ahead1 = (
+        dx * y0 - dy * x0,
+        dx * y1 - dy * x1,
+        dx * x0 + dy * y0,
+        dx * x1 + dy * y1,
+    )
+    beside = (min(left0, left1) > reach) | (max(left0, left1) < -reach)
+    return bool(
+        beside | (max(ahead0, ahead1) < -reach) | (min(ahead0, ahead1) > reach + length_m**2)
+    )
+
+
+@inlined
 def least_gap_m(outlines: Outlines, a: int, b: int) -> float:
     """A quick lower bound on the distance."""
     spine_a, spine_b = a * OWN_POINTS, b * OWN_POINTS
@@ -170,6 +192,19 @@ def _holds_inner_point(outlines: Outlines, which: int, other: int) -> bool:
 
 
 @inlined
+def _push(
+    outlines: Outlines, depth: int, a0: int, a1: int, b0: int, b1: int, limit_m: float
+) -> int:
+    """Stack two pieces, unless the circles around them are too far apart."""
+    points, pair = outlines.paths.points, outlines.stack[depth]
+    dx = (points[a0, 0] - points[b0, 0]) + (points[a1, 0] - points[b1, 0])
+    dy = (points[a0, 1] - points[b0, 1]) + (points[a1, 1] - points[b1, 1])
+    long_m = points[a1, LENGTH] - points[a0, LENGTH] + points[b1, LENGTH] - points[b0, LENGTH]
+    pair[0], pair[1], pair[2], pair[3] = a0, a1, b0, b1
+    return depth + int(dx * dx + dy * dy <= (2 * limit_m + long_m + 1e-6) ** 2)
+
+
+@inlined
 def gap_m(outlines: Outlines, a: int, b: int, limit_m: float) -> float:
     """The distance between two outlines, 0 if they meet, or infinity if it is over the limit."""
     for turn in range(2):
@@ -177,22 +212,19 @@ def gap_m(outlines: Outlines, a: int, b: int, limit_m: float) -> float:
             return 0.0
     points, stack, found_m = outlines.paths.points, outlines.stack, math.inf
     of_a, of_b, depth = outlines.records[a], outlines.records[b], 0
+    front, rear = points[a * OWN_POINTS + 1], points[b * OWN_POINTS]
+    limit_m = min(limit_m, math.sqrt((front[0] - rear[0]) ** 2 + (front[1] - rear[1]) ** 2) + 1e-6)
     for part_a in range(of_a["part_count"] - 1, -1, -1):
+        a0, a1 = of_a["parts"][part_a, 0], of_a["parts"][part_a, 1]
         for part_b in range(of_b["part_count"] - 1, -1, -1):
-            for end in range(2):
-                stack[depth, end] = of_a["parts"][part_a, end]
-                stack[depth, 2 + end] = of_b["parts"][part_b, end]
-            depth += 1
+            b0, b1 = of_b["parts"][part_b, 0], of_b["parts"][part_b, 1]
+            depth = _push(outlines, depth, a0, a1, b0, b1, limit_m)
     # Branch and bound on pairs of pieces: each lies within its bulge of its chord.
     while depth and found_m > 0:
         depth -= 1
         a0, a1, b0, b1 = stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3]
         long_a = points[a1, LENGTH] - points[a0, LENGTH]
         long_b = points[b1, LENGTH] - points[b0, LENGTH]
-        dx = (points[a0, 0] - points[b0, 0]) + (points[a1, 0] - points[b1, 0])
-        dy = (points[a0, 1] - points[b0, 1]) + (points[a1, 1] - points[b1, 1])
-        if dx * dx + dy * dy > (2 * limit_m + long_a + long_b + 1e-6) ** 2:
-            continue
         bulge_a = bulge_m(points, a0, a1, long_a) if a1 - a0 > 1 else 0.0
         bulge_b = bulge_m(points, b0, b1, long_b) if b1 - b0 > 1 else 0.0
         bulge = bulge_a + bulge_b if bulge_a + bulge_b > _STRAIGHT_M else 0.0
@@ -201,12 +233,12 @@ def gap_m(outlines: Outlines, a: int, b: int, limit_m: float) -> float:
             found_m = limit_m = apart_m + bulge
         if bulge == 0 or apart_m - bulge > limit_m:
             continue
-        first = 0 if bulge_a > bulge_b else 2
-        for column in range(4):
-            stack[depth + 1, column] = stack[depth, column]
-        middle = (stack[depth, first] + stack[depth, first + 1]) // 2
-        stack[depth, first + 1] = stack[depth + 1, first] = middle
-        depth += 2
+        if bulge_a > bulge_b:
+            depth = _push(outlines, depth, a0, (a0 + a1) // 2, b0, b1, limit_m)
+            depth = _push(outlines, depth, (a0 + a1) // 2, a1, b0, b1, limit_m)
+        else:
+            depth = _push(outlines, depth, a0, a1, (b0 + b1) // 2, b1, limit_m)
+            depth = _push(outlines, depth, a0, a1, b0, (b0 + b1) // 2, limit_m)
     return found_m
 
 

@@ -30,6 +30,10 @@ from roadtest.sim.plans import target_poses
 from roadtest.sim.tracker import track
 from roadtest.sim.traffic import Traffic
 
+# glibc hands freed memory back at once unless it has seen a large block freed, and faulting the
+# scorer's arrays in again for each batch would add a third to its time.
+np.empty(24 << 20, np.uint8)
+
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
@@ -40,7 +44,7 @@ class Verdict:
     causes: dict[str, I32]  # The track, the signal or the comfort bound at that step, or -1.
     progress_m: F64
     reference_m: F64  # The reference's gated progress, in each plan's traffic.
-    human_failed: dict[str, bool]
+    human_failed: dict[str, bool]  # Sure only for the terms that some plan fails.
     states: F64  # (11, T, K)
     met_pose: dict[str, F64]  # (K, 3) where the track at fault is when it is met, or NaN
     flags: Mask | None  # (3, T, K) in several lanes, off the road, off the route
@@ -73,7 +77,7 @@ def judge(
         steps[HC], causes[HC] = discomfort(states, history, center_m, step_s, whole=False)
     if COMFORT in rules.terms:
         steps[COMFORT], causes[COMFORT] = discomfort(states, None, 0.0, step_s, whole=True)
-    contacts, reference_no_collision = _contacts(road, ego, states, scenario, rules, traffic)
+    contacts, reference_no_collision = _contacts(road, ego, states, count, scenario, rules, traffic)
     steps[NC], causes[NC] = contacts.collision_step, contacts.collision_object
     steps[TTC], causes[TTC] = contacts.ttc_step, contacts.ttc_object
     terms = {name: (step < 0).astype(np.float64) for name, step in steps.items()}
@@ -114,7 +118,13 @@ def _cell_m(plans: int) -> float:
 
 
 def _contacts(
-    road: Grid, ego: Footprints, states: F64, scenario: Scenario, rules: Rules, traffic: Traffic
+    road: Grid,
+    ego: Footprints,
+    states: F64,
+    count: int,
+    scenario: Scenario,
+    rules: Rules,
+    traffic: Traffic,
 ) -> tuple[Contacts, F64]:
     """Also the last column's collision term, in each plan's traffic: that is the reference's."""
 
@@ -126,7 +136,10 @@ def _contacts(
     if not traffic.reacts:
         found = around(0, ego)
         return found, np.full(plans, found.no_collision[-1])
-    driven = range(plans - (scenario.reference is not None))
-    pairs = [around(plan, ego.of_plans([plan, plans - 1])) for plan in driven]
+    pairs = [around(plan, ego.of_plans([plan, plans - 1])) for plan in range(count)]
+    # The human has a rollout of its own, which matters only if there is something to waive.
+    failing = any(pair.collision_step[0] >= 0 or pair.ttc_step[0] >= 0 for pair in pairs)
+    for plan in range(count, plans - (scenario.reference is not None)):
+        pairs.append(around(plan, ego.of_plans([plan, plan])) if failing else pairs[0])
     columns = [np.array(column) for column in zip(*pairs)]
     return Contacts(*(column[:, 0] for column in columns)), columns[0][:, 1]

@@ -32,6 +32,7 @@ from roadtest.sim.outlines import (
     middle_y,
     set_box,
     set_strip,
+    surely_apart,
 )
 from roadtest.sim.paths import Paths, paths_along
 
@@ -131,9 +132,12 @@ def _leader(outlines: Outlines, own: int, present: Mask) -> tuple[int, float]:
     """Of the outlines that meet the corridor, which is the last one, the nearest to its own."""
     corridor, leader, nearest_m = len(present), -1, math.inf
     for other in range(len(present)):
-        if other == own or not present[other] or least_gap_m(outlines, corridor, other) > 0:
+        if other == own or not present[other] or surely_apart(outlines, corridor, other):
             continue
-        if least_gap_m(outlines, own, other) > nearest_m:
+        if (
+            least_gap_m(outlines, corridor, other) > 0
+            or least_gap_m(outlines, own, other) > nearest_m
+        ):
             continue
         apart_m = 0.0
         for turn in range(2):  # A loop, so that it is compiled once.

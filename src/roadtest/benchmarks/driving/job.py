@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Optional
 
 import numpy as np
 
@@ -23,7 +23,10 @@ from roadtest.sim.traffic import Reactive, Replay, Traffic
 
 TrafficName = Literal["replay", "reactive"]
 
-_CHUNK = 600  # Plans judged at once: their states then stay in the processor's cache.
+_Task = tuple[int, slice, Optional[tuple[Scenario, Traffic]]]
+
+_REPLAYED_AT_ONCE, _REACTIVE_AT_ONCE = 900, 16  # Plans.
+_PLANS_FOR_THREADS = 100  # With fewer in a scene, Python holds the GIL for most of the work.
 
 
 @dataclass(frozen=True)
@@ -80,37 +83,34 @@ class Job:
         workers: int | None = 1,
     ) -> Columns:
         """(B, K, ...) columns for B tokens and (B, K, T, 3) poses."""
-        plans, count = poses.shape[1], worker_count(workers)
-        # Scenes are split among threads only when there are too few to go round.
-        least = 4 if self.traffic == "reactive" else _CHUNK // 4
-        parts = max(min(count, plans // least), 1) if len(tokens) < 4 * count else 1
-        tasks = [(row, part) for row in range(len(tokens)) for part in _cut(0, plans, parts)]
+        plans, count, replay = poses.shape[1], worker_count(workers), self.traffic == "replay"
+        if replay and plans < _PLANS_FOR_THREADS:
+            count = 1
+        most = _REPLAYED_AT_ONCE if replay else _REACTIVE_AT_ONCE
+        parts = min(-(-plans // (most * count)) * count, plans) if plans > most else 1
+        ends = [plans * part // parts for part in range(parts + 1)]
 
-        def judge_part(task: tuple[int, slice]) -> list[tuple[int, slice, Columns]]:
-            row, part = task
-            scenario, traffic = self.load(tokens[row])
-            judged = []
-            for chunk in _cut(part.start, part.stop, -(-(part.stop - part.start) // _CHUNK)):
-                batch = Plans(poses[row, chunk], step_s)
-                verdict = judge(scenario, batch, self.rules, traffic, flags="steps" in extras)
-                judged.append((row, chunk, columns_of(scenario, verdict, extras)))
-            return judged
+        def tasks() -> Iterator[_Task]:
+            for row, token in enumerate(tokens):
+                shared = self.load(token) if replay and parts > 1 else None
+                yield from ((row, part, shared) for part in map(slice, ends, ends[1:]))
+
+        def judge_part(task: _Task) -> tuple[int, slice, Columns]:
+            row, part, shared = task
+            scenario, traffic = shared or self.load(tokens[row])
+            batch = Plans(poses[row, part], step_s)
+            verdict = judge(scenario, batch, self.rules, traffic, flags="steps" in extras)
+            return row, part, columns_of(scenario, verdict, extras)
 
         found: Columns = {}
-        for judged in parallel_map(judge_part, tasks, min(count, len(tasks))):
-            for row, chunk, columns in judged:
-                for name, values in columns.items():
-                    if name not in found:
-                        found[name] = np.empty(
-                            (len(tokens), plans, *values.shape[1:]), values.dtype
-                        )
-                    found[name][row, chunk] = values
+        for row, part, columns in parallel_map(
+            judge_part, tasks(), min(count, parts * len(tokens))
+        ):
+            for name, values in columns.items():
+                if name not in found:
+                    found[name] = np.empty((len(tokens), plans, *values.shape[1:]), values.dtype)
+                found[name][row, part] = values
         return found
-
-
-def _cut(start: int, stop: int, parts: int) -> list[slice]:
-    ends = [start + (stop - start) * part // parts for part in range(parts + 1)]
-    return list(map(slice, ends, ends[1:]))
 
 
 def looks_global(first_pose: F64, ego_pose: F64) -> Array:

@@ -36,6 +36,7 @@ STEP_S, STEPS = 0.1, 40
 _STEP_US = 100_000
 _MOST_TRACK_STEPS = 1 << 22
 _FARTHEST_M = 1e9
+_UNUSED = ("_detections_tracks", "past_detections_tracks", "future_tracked_objects")
 # Enums come by value or by name.
 _KINDS = {key: code for code, name in enumerate(KINDS) for key in (code, name.upper())}
 _KINDS |= {7: 0, "EGO": 0}
@@ -58,9 +59,12 @@ class CachedScene:
 
 
 def read_metric_cache(path: Path, token: str, log: str) -> CachedScene:
-    cache = pickles.load(path, names.METRIC_CACHE)
     try:
-        return _scene(cache, token, log)
+        return pickles.load(
+            path, names.METRIC_CACHE, lambda cache: _scene(cache, token, log), _UNUSED
+        )
+    except InputError:
+        raise
     except pickles.MISMATCHES as error:
         lacks = isinstance(error, AttributeError)
         cause = f"it lacks {str(error).split()[-1]}" if lacks else shortened(str(error))

@@ -26,8 +26,12 @@ _V1, _FIRST, _SECOND = "predictions", "first_stage_predictions", "second_stage_p
 
 def read_submission(path: Path) -> Submission:
     is_npz = path.suffix.lower() == ".npz" or zipfile.is_zipfile(path)
-    submission = _from_npz(path) if is_npz else _from_pickle(path)
-    return _checked(submission, f"{path}: ")
+    if is_npz:
+        return _checked(_from_npz(path), f"{path}: ")
+    allowed = names.TRAJECTORY, names.SAMPLING
+    return _checked(
+        pickles.load(path, allowed, lambda found: _from_pickle(path, found)), f"{path}: "
+    )
 
 
 def submission_of(plans: Mapping[str, Any], step_s: float | None) -> Submission:
@@ -94,8 +98,7 @@ def _checked(submission: Submission, place: str) -> Submission:
     return submission
 
 
-def _from_pickle(path: Path) -> Submission:
-    content = pickles.load(path, (names.TRAJECTORY, names.SAMPLING))
+def _from_pickle(path: Path, content: Any) -> Submission:
     stages = [key for key in (_V1, _FIRST, _SECOND) if isinstance(content, dict) and key in content]
     if not stages:
         raise InputError(

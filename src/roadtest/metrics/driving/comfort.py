@@ -21,6 +21,7 @@ BOUNDS = {
     "yaw rate": (-0.95, 0.95),
     "yaw acceleration": (-1.93, 1.93),
 }
+_BOUNDS = np.array(list(BOUNDS.values()))  # Strict.
 _TWO_FRAME_LIMITS = (0.7, 0.5, 0.1, 0.1)  # Acceleration, jerk, yaw rate, yaw acceleration.
 _ACCELERATION_WINDOW, _JERK_WINDOW, _YAW_WINDOW = 8, 15, 5
 _NO_HISTORY = np.empty((0, STATE_FIELDS))
@@ -46,13 +47,9 @@ def discomfort(
         filtered(heading, _YAW_WINDOW, 1, step_s),
         filtered(heading, _YAW_WINDOW, 2, step_s, degree=3),
     )
-    first = np.full(states.shape[2], len(forward) * len(BOUNDS), np.int32)
-    for which, (signal, (low, high)) in enumerate(zip(signals, BOUNDS.values())):
-        _first_outside(signal, low, high, len(BOUNDS), which, first)
-    row, signal_at_fault = np.divmod(first, len(BOUNDS))
-    step = np.maximum(row - len(history), 0)
-    step[row == len(forward)] = signal_at_fault[row == len(forward)] = -1
-    return step, signal_at_fault
+    step, which = np.empty((2, states.shape[2]), np.int32)
+    _first_outside(signals, _BOUNDS, len(history), step, which)
+    return step, which
 
 
 def motion_of(states: F64) -> F64:
@@ -83,9 +80,9 @@ def filtered(
 ) -> F64:
     """Savitzky-Golay down the columns, as SciPy does it, then rounded to 8 decimals."""
     count = len(signal)
-    result = product(_filter(count, min(window, count), degree, derivative, step_s), signal)
-    _round(result.reshape(-1))
-    return result
+    return product(
+        _filter(count, min(window, count), degree, derivative, step_s), signal, decimals=8
+    )
 
 
 @functools.lru_cache
@@ -136,18 +133,19 @@ def _fill_signals(states: F64, history: F64, center_m: float, signals: F64) -> N
 
 
 @kernel
-def _round(values: F64) -> None:
-    for at in range(len(values)):
-        values[at] = np.rint(values[at] * 1e8) / 1e8
-
-
-@kernel
-def _first_outside(
-    signal: F64, low: float, high: float, signals: int, which: int, first: I32
-) -> None:
-    """Lower `first` to row * signals + which, wherever the signal is not strictly within bounds."""
-    for row in range(signal.shape[0]):
-        code = row * signals + which
-        for plan in range(len(first)):
-            inside = (signal[row, plan] > low) & (signal[row, plan] < high)
-            first[plan] = first[plan] if inside else min(first[plan], code)
+def _first_outside(signals: tuple[F64, ...], bounds: F64, past: int, step: I32, which: I32) -> None:
+    """The earliest row, and in it the first signal, is the least of one code for both."""
+    count, never = len(signals), len(signals) * len(signals[0])
+    for plan in range(len(step)):
+        step[plan] = never
+    for signal in range(count):
+        low, high = bounds[signal, 0], bounds[signal, 1]
+        for row in range(len(signals[0])):
+            values, code = signals[signal][row], row * count + signal
+            for plan in range(len(step)):
+                inside = (values[plan] > low) & (values[plan] < high)
+                step[plan] = min(step[plan], never if inside else code)
+    for plan in range(len(step)):
+        row, signal = divmod(step[plan], count)
+        which[plan] = -1 if step[plan] == never else signal
+        step[plan] = -1 if step[plan] == never else max(row - past, 0)
