@@ -11,7 +11,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 from measure import timed
@@ -85,14 +87,14 @@ class Comparison:
         batches = {
             f"{len(vocabulary):,} plans in one scene": (few[:1], vocabulary[None]),
             f"{len(vocabulary):,} plans in {len(plans)} scenes": (list(plans), vocabulary[None]),
+            f"256 plans in {len(plans)} scenes": (list(plans), vocabulary[None, :256]),
             f"{poses.shape[1]} plans in {len(plans)} scenes": (list(plans), poses),
         }
         print()
         for title, batch in batches.items():
-            one, two = (
-                self.median_s(lambda: roadtest.score_plans(scenes, *batch, workers=count))  # noqa: B023
-                for count in (1, 2)
-            )
+            calls = [partial(roadtest.score_plans, scenes, *batch, workers=n) for n in (1, 2)]
+            in_turn = [[timeit(call, number=1) for call in calls] for _ in range(3 * job.repeats)]
+            one, two = np.median(in_turn, axis=0)
             print(f"{title}: {1e3 * one:.1f} ms wall, and {one / two:.2f}x with two threads")
         np.savez(self.scratch / "plans.npz", tokens=both, poses=own)
         command = [sys.executable, "-m", "roadtest", "score", "driving", self.scratch / "plans.npz"]

@@ -112,7 +112,7 @@ def _scene(run: DrivingRun, row: int) -> dict[str, Any]:
     events = [
         Event(
             failure.step,
-            f"{_TERMS[failure.term][1]}. {failure.text}"
+            f"{_TERMS[failure.term][0]}: {failure.text}"
             + " The human fails this too, so the filter waives it." * failure.waived,
             failure.track,
             failure.waived,
@@ -121,10 +121,10 @@ def _scene(run: DrivingRun, row: int) -> dict[str, Any]:
     ]
     if scores[EP][row] < 1:
         gained_m, earned = scores["progress_m"][row], scores[EP][row]
-        text = f"Progress. Its {gained_m:.1f} m along the route earn {earned:.3f}."
+        text = f"EP: Its {gained_m:.1f} m along the route earn {earned:.3f}."
         events.append(Event(last, text, None, False))
     if EC in scores and scores[EC][row] == 0:
-        text = "Two-frame comfort. Its motion differs too much from the neighbouring frame's plan."
+        text = "EC: Its motion differs too much from the neighbouring frame's plan."
         events.append(Event(last, text, None, False))
     lines = {"route": scenario.center_line.points_m, "planned": why.planned[:, :2]}
     if scenario.human:

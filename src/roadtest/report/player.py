@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from roadtest.base.arrays import F64
+from roadtest.base.arrays import F64, I64, rows_of_groups, starts_of
 from roadtest.geometry.plane import placed, relative
+from roadtest.geometry.rotations import angle_between
 from roadtest.geometry.shapes import Shapes
 from roadtest.model.road_map import Layer
 from roadtest.model.scenario import KINDS, Scenario, Tracks
 
-_AROUND_M, _COARSENESS_M = 45.0, 0.02
+_AROUND_M, _TURN_RAD = 45.0, 0.01
 
 
 @dataclass(frozen=True)
@@ -36,18 +38,8 @@ def scene_data(
     origin, vehicle, road_map = scenario.ego[:3], scenario.vehicle, scenario.road_map
     low, high = axle_poses[:, :2].min(axis=0) - _AROUND_M, axle_poses[:, :2].max(axis=0) + _AROUND_M
 
-    def poses(pose: F64) -> list[list[float] | None]:
-        return [
-            row if row[0] == row[0] else None for row in relative(origin, pose).round(3).tolist()
-        ]
-
-    def flat(points_m: F64) -> list[float]:
-        local = relative(origin, np.pad(points_m, [(0, 0), (0, 1)]))[:, :2]
-        numbers: list[float] = local.round(2).ravel().tolist()
-        return numbers
-
-    def rings(shapes: Shapes, shape: int) -> list[list[float]]:
-        return [flat(_coarse(ring)) for ring in shapes.chains(shape)]
+    def poses(local: F64) -> list[list[float] | None]:
+        return [None if math.isnan(row[0]) else row for row in local.round(3).tolist()]
 
     bounds_m, pose = road_map.areas.bounds_m, tracks.pose[: len(axle_poses)]
     areas = np.flatnonzero(
@@ -55,27 +47,30 @@ def scene_data(
     )
     near = ((pose[..., :2] >= low) & (pose[..., :2] <= high)).all(axis=2).any(axis=0)
     near[[event.track for event in events if event.track is not None]] = True
-    signals = scenario.signals
+    signals, pose = scenario.signals, relative(origin, pose)
+    rings = _drawn(road_map.areas, areas, origin)
+    guarded = _drawn(signals.areas, np.arange(len(signals.ids)), origin) if signals else []
+    drawn = _drawn(Shapes.of_chains(list(lines.values())), np.arange(len(lines)), origin)
     return {
         "stepS": scenario.step_s,
         "areas": [
             {
                 "layer": Layer(road_map.layer[area]).name.lower(),
                 "onRoute": bool(scenario.on_route[area]),
-                "rings": rings(road_map.areas, area),
+                "rings": outline,
             }
-            for area in areas.tolist()
+            for area, outline in zip(areas.tolist(), rings)
         ],
         "signals": [
-            {"rings": rings(signals.areas, at), "red": signals.red[:, at].astype(int).tolist()}
-            for at in range(len(signals.ids))
-        ]
-        if signals
-        else [],
-        "lines": {name: flat(_coarse(points_m)) for name, points_m in lines.items()},
+            {"rings": outline, "red": red}
+            for outline, red in zip(guarded, signals.red.T.astype(int).tolist() if signals else [])
+        ],
+        "lines": {name: chains[0] for name, chains in zip(lines, drawn)},
         "ego": {
             "size": [vehicle.length_m, vehicle.width_m],
-            "poses": poses(placed(axle_poses, np.array([vehicle.center_m, 0, 0]))),
+            "poses": poses(
+                relative(origin, placed(axle_poses, np.array([vehicle.center_m, 0, 0])))
+            ),
         },
         "objects": [
             {
@@ -91,11 +86,18 @@ def scene_data(
     }
 
 
-def _coarse(points_m: F64) -> F64:
-    import shapely
-
-    if len(points_m) < 8:
-        return points_m
-    line = shapely.simplify(shapely.linestrings(points_m), _COARSENESS_M, preserve_topology=False)
-    kept: F64 = shapely.get_coordinates(line)
-    return kept
+def _drawn(shapes: Shapes, chosen: I64, origin: F64) -> list[list[list[float]]]:
+    """Each chosen shape's chains as x, y, x, y..., with no more points than the eye can tell."""
+    chains, chain_start = rows_of_groups(shapes.chain_start, chosen)
+    rows, point_start = rows_of_groups(shapes.point_start, chains)
+    local = relative(origin, np.pad(shapes.points_m[rows], [(0, 0), (0, 1)]))[:, :2]
+    step_m = np.diff(local, axis=0, prepend=local[:1])
+    # A point is kept each time the chain has turned a little further, and so are both its ends.
+    course = np.arctan2(step_m[:, 1], step_m[:, 0])
+    turned = np.cumsum(angle_between(np.roll(course, -1), course)) // _TURN_RAD
+    kept = np.diff(turned, prepend=-1) > 0
+    filled = np.diff(point_start) > 0
+    kept[point_start[:-1][filled]] = kept[point_start[1:][filled] - 1] = True
+    numbers, start = local[kept].round(2).ravel().tolist(), 2 * starts_of(kept)[point_start]
+    flat = [numbers[first:end] for first, end in zip(start, start[1:])]
+    return [flat[first:end] for first, end in zip(chain_start, chain_start[1:])]

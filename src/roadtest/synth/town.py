@@ -165,5 +165,7 @@ def _along(loop_m: F64, share: F64, speed_mps: float, time_s: F64) -> tuple[F64,
         )
 
     travelled_m = (share[:, None] * station_m[-1] + speed_mps * time_s).ravel()
-    ahead_m = at(travelled_m + 0.5) - at(travelled_m - 0.5)
+    ahead_m = (
+        at(travelled_m + 2) - at(travelled_m - 2)
+    ) / 4  # Wide, so that headings turn smoothly.
     return at(travelled_m), np.arctan2(ahead_m[:, 1], ahead_m[:, 0]), speed_mps * ahead_m

@@ -57,7 +57,7 @@
     lanes.forEach((area) => paint(area.rings, { stroke: area.layer === "lane" ? "#fff" : "#ffffff70" }));
     scene.signals.forEach((signal) => paint(signal.rings, { fill: signal.red[step] && colours.red }));
     for (const [name, points] of Object.entries(scene.lines)) {
-      paint([points], { stroke: lines[name].colour, dash: lines[name].dash, width: 1.6 });
+      paint([points], { stroke: lines[name].colour, dash: lines[name].dash, width: name === "planned" ? 3.5 : 1.6 });
     }
     paint([scene.ego.poses.flatMap((pose) => pose.slice(0, 2))], { stroke: colours.ego, width: 1.6 });
     const blamed = new Set(scene.events.map((event) => event.track));
