@@ -1,0 +1,1 @@
+"""Queries on maps: layers at a point, nearest lanes, crops and masks."""

@@ -1,0 +1,1 @@
+"""Point clouds, boxes and cameras in any frame."""
