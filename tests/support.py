@@ -17,7 +17,13 @@ REFERENCE = (
     Path(os.environ["ROADTEST_REFERENCE"]).resolve() if os.getenv("ROADTEST_REFERENCE") else None
 )
 # Counts are exact.
-TOLERANCE = {"detection": 1e-9, "driving": 1e-6, "states": 1e-4}
+TOLERANCE = {
+    "detection": 1e-9,
+    "tracking": 1e-9,
+    "distances": 1e-6,
+    "driving": 1e-6,
+    "states": 1e-4,
+}
 COMMAND = [sys.executable, "-m", "roadtest"]
 
 

@@ -36,9 +36,11 @@ def test_demo(tmp_path):
     assert re.search(r"^EPDMS: 0\.\d{4}$", done.stdout, re.MULTILINE)
     out = tmp_path / "roadtest-demo"
     assert load(out / "summary.json")["findings"] == []
+    assert load(out / "tracking" / "summary.json")["findings"] == []
     assert load(out / "driving" / "summary.json")["findings"] == []
     assert re.findall("<h1>(.*)</h1>", (out / "report.html").read_text()) == [
         "3D detection",
+        "3D tracking",
         "Driving",
     ]
 

@@ -18,6 +18,8 @@ __all__ = [
     "Scenario",
     "Scenes",
     "Store",
+    "TrackingProtocol",
+    "TrackingRun",
     "__version__",
     "label",
     "open",
@@ -25,6 +27,7 @@ __all__ = [
     "score_detection",
     "score_driving",
     "score_plans",
+    "score_tracking",
     "write_submission",
 ]
 
@@ -37,6 +40,9 @@ if TYPE_CHECKING:
     from roadtest.benchmarks.driving.plans import score_plans
     from roadtest.benchmarks.driving.run import DrivingRun
     from roadtest.benchmarks.driving.score import score_driving
+    from roadtest.benchmarks.tracking.protocol import TrackingProtocol
+    from roadtest.benchmarks.tracking.run import TrackingRun
+    from roadtest.benchmarks.tracking.score import score_tracking
     from roadtest.formats.datasets import open
     from roadtest.formats.navsim.labels import Labels
     from roadtest.formats.navsim.scenes import Scenes
@@ -59,12 +65,15 @@ else:
         "Scenario": "model.scenario",
         "Scenes": "formats.navsim.scenes",
         "Store": "formats.nuscenes.store",
+        "TrackingProtocol": "benchmarks.tracking.protocol",
+        "TrackingRun": "benchmarks.tracking.run",
         "label": "benchmarks.driving.label",
         "open": "formats.datasets",
         "save": "report.run_folder",
         "score_detection": "benchmarks.detection.score",
         "score_driving": "benchmarks.driving.score",
         "score_plans": "benchmarks.driving.plans",
+        "score_tracking": "benchmarks.tracking.score",
         "write_submission": "formats.navsim.submission",
     }
 

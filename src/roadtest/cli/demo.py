@@ -16,14 +16,15 @@ def demo(
     as_json: Json = False,
     workers: Workers = None,
 ) -> None:
-    """Generate a small town, score a made-up detector and planner in it, and write a report."""
+    """Generate a small town, score a made-up driving stack in it, and write a report."""
     prepare_process(workers)
     from roadtest.base.progress import announce
     from roadtest.benchmarks.detection.score import score_detection
     from roadtest.benchmarks.driving.score import score_driving
+    from roadtest.benchmarks.tracking.score import score_tracking
     from roadtest.report.run_folder import save
     from roadtest.synth.navsim import write_driving_example
-    from roadtest.synth.nuscenes import write_detection_example
+    from roadtest.synth.nuscenes import write_detection_example, write_tracking_example
     from roadtest.synth.town import make_town
 
     town = make_town()
@@ -31,10 +32,16 @@ def demo(
     announce(f"Generated a town. Running: roadtest score detection {results} --data {root}")
     detection = score_detection(results, root, workers=workers)
     present(detection, None, as_json)
+    tracks = write_tracking_example(town, out)
+    announce(f"\nRunning: roadtest score tracking {tracks} --data {root}")
+    tracking = score_tracking(tracks, root, workers=workers)
+    if not as_json:
+        present(tracking, None, as_json)
+    save(tracking, out / "tracking")
     cache, plans = write_driving_example(town, out)
     announce(f"\nRunning: roadtest score driving {plans} --data {cache}")
     driving = score_driving(plans, cache, workers=workers)
     if not as_json:
         present(driving, None, as_json)
     save(driving, out / "driving")
-    announce(f"Report: {save(detection, out, beside=[driving])}")
+    announce(f"Report: {save(detection, out, beside=[tracking, driving])}")

@@ -34,40 +34,48 @@ class Extra(str, enum.Enum):
     ignore = "ignore"
 
 
+BoxResults = Annotated[
+    Path, typer.Argument(help="The result file: JSON, or a zip, gz or xz of it.")
+]
+Root = Annotated[Path, typer.Option("--data", metavar="DATA", help="The dataset's root.")]
+Split = Annotated[
+    Optional[str],
+    typer.Option(
+        metavar="S",
+        help="A split's name; or scenes and samples, in a file or joined by commas.  "
+        "[default: the one that fits]",
+    ),
+]
+BoxProtocol = Annotated[
+    str, typer.Option(metavar="NAME|FILE", help="A protocol, or a config like the devkit's.")
+]
+Classes = Annotated[Optional[str], typer.Option(metavar="A,B", help="Score only these classes.")]
+MissingSamples = Annotated[
+    Missing, typer.Option(help="What to do with samples that have no results.")
+]
+ExtraSamples = Annotated[
+    Optional[Extra],
+    typer.Option(
+        help="What to do with results outside the split.  "
+        "[default: ignore for a split of your own, else error]"
+    ),
+]
+KeepTop = Annotated[
+    bool, typer.Option("--keep-top", help="Keep the best boxes of a sample that has too many.")
+]
+
+
 @app.command()
 def detection(
-    results: Annotated[
-        Path, typer.Argument(help="The result file: JSON, or a zip, gz or xz of it.")
-    ],
-    data: Annotated[Path, typer.Option("--data", metavar="DATA", help="The dataset's root.")],
-    split: Annotated[
-        Optional[str],
-        typer.Option(
-            metavar="S",
-            help="A split's name; or scenes and samples, in a file or joined by commas.  "
-            "[default: the one that fits]",
-        ),
-    ] = None,
+    results: BoxResults,
+    data: Root,
+    split: Split = None,
     version: Version = None,
-    protocol: Annotated[
-        str, typer.Option(metavar="NAME|FILE", help="A protocol, or a config like the devkit's.")
-    ] = "detection_cvpr_2019",
-    classes: Annotated[
-        Optional[str], typer.Option(metavar="A,B", help="Score only these classes.")
-    ] = None,
-    missing: Annotated[
-        Missing, typer.Option(help="What to do with samples that have no results.")
-    ] = Missing.error,
-    extra: Annotated[
-        Optional[Extra],
-        typer.Option(
-            help="What to do with results outside the split.  "
-            "[default: ignore for a split of your own, else error]"
-        ),
-    ] = None,
-    keep_top: Annotated[
-        bool, typer.Option("--keep-top", help="Keep the best boxes of a sample that has too many.")
-    ] = False,
+    protocol: BoxProtocol = "detection_cvpr_2019",
+    classes: Classes = None,
+    missing: MissingSamples = Missing.error,
+    extra: ExtraSamples = None,
+    keep_top: KeepTop = False,
     out: Out = None,
     as_json: Json = False,
     workers: Workers = None,
@@ -82,10 +90,49 @@ def detection(
         split=split,
         version=version,
         protocol=protocol,
-        classes=None if classes is None else [name.strip() for name in classes.split(",")],
+        classes=_listed(classes),
         missing=missing.value,
         extra=None if extra is None else extra.value,
         keep_top=keep_top,
+        workers=workers,
+    )
+    present(run, out, as_json)
+
+
+@app.command()
+def tracking(
+    results: BoxResults,
+    data: Root,
+    split: Split = None,
+    version: Version = None,
+    protocol: BoxProtocol = "tracking_nips_2019",
+    classes: Classes = None,
+    missing: MissingSamples = Missing.error,
+    extra: ExtraSamples = None,
+    keep_top: KeepTop = False,
+    hota_min_score: Annotated[
+        Optional[float],
+        typer.Option(metavar="X", help="For HOTA, leave out tracks that score less."),
+    ] = None,
+    out: Out = None,
+    as_json: Json = False,
+    workers: Workers = None,
+) -> None:
+    """nuScenes 3D tracking: AMOTA, AMOTP, the CLEAR figures and HOTA."""
+    prepare_process(workers)
+    from roadtest.benchmarks.tracking.score import score_tracking
+
+    run = score_tracking(
+        results,
+        data,
+        split=split,
+        version=version,
+        protocol=protocol,
+        classes=_listed(classes),
+        missing=missing.value,
+        extra=None if extra is None else extra.value,
+        keep_top=keep_top,
+        hota_min_score=hota_min_score,
         workers=workers,
     )
     present(run, out, as_json)
@@ -131,6 +178,10 @@ def driving(
         workers=workers,
     )
     present(run, out, as_json)
+
+
+def _listed(names: Optional[str]) -> Optional[list[str]]:
+    return None if names is None else [name.strip() for name in names.split(",")]
 
 
 def prepare_process(workers: Optional[int]) -> None:

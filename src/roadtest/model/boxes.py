@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +34,7 @@ _COLUMNS: dict[str, tuple[type, tuple[int, ...]]] = {
     "label": (np.int32, ()),
     "attribute": (np.int32, ()),
     "num_points": (np.int32, ()),
+    "track": (np.int32, ()),
 }
 
 
@@ -53,6 +54,14 @@ class Boxes:
     num_points: I32  # (N,) lidar and radar points inside, -1 where unknown
     classes: tuple[str, ...]
     attributes: tuple[str, ...]  # "" stands for none
+    track: I32 = field(
+        default_factory=lambda: np.empty(0, np.int32)
+    )  # (N,) into `track_ids`, or -1
+    track_ids: tuple[Hashable, ...] = ()  # They are compared within a scene only.
+
+    def __post_init__(self) -> None:
+        if not self.track_ids and len(self.track) != len(self):
+            object.__setattr__(self, "track", np.full(len(self), -1, np.int32))
 
     def __len__(self) -> int:
         return len(self.label)
@@ -125,6 +134,7 @@ class Boxes:
         velocity_mps: ArrayLike | None = None,
         attribute: ArrayLike | None = None,
         num_points: ArrayLike | None = None,
+        track_id: ArrayLike | None = None,
         classes: Sequence[str] | None = None,
         attributes: Sequence[str] | None = None,
     ) -> Boxes:
@@ -132,6 +142,7 @@ class Boxes:
 
         `sample` is one id for them all, or one per box. `label` and `attribute` are names, or
         numbers into `classes` and `attributes`. Give either `yaw_rad` or `rotation_wxyz`.
+        A `track_id` is text or a number.
         """
         label_codes, classes = _names("label", label, classes)
         count = len(label_codes)
@@ -160,6 +171,18 @@ class Boxes:
             classes=classes,
             attributes=attributes,
         )
+        if track_id is not None:
+            ids = _array(
+                "track_id", track_id, object if isinstance(track_id, (list, tuple)) else None
+            )
+            _check_shape("track_id", ids, (count,))
+            listed = [one.item() if hasattr(one, "item") else one for one in ids.tolist()]
+            if not all(isinstance(one, (str, bytes, int, float)) and one == one for one in listed):
+                raise InputError("track_id holds NaN, None or the like. Give text or numbers.")
+            track, track_ids = coded(
+                [one.decode(errors="replace") if isinstance(one, bytes) else one for one in listed]
+            )
+            boxes = replace(boxes, track=track, track_ids=track_ids)
         return boxes if boxes.samples else _grouped(boxes, _array("sample", sample))
 
 
@@ -171,6 +194,7 @@ class BoxesBuilder:
         self._ends = [0]
         self._classes: dict[str, int] = {}
         self._attributes: dict[str, int] = {}
+        self._track_ids: dict[Hashable, int] = {}
         self._buffers = {name: bytearray() for name in _COLUMNS}
 
     def __len__(self) -> int:
@@ -182,6 +206,11 @@ class BoxesBuilder:
             "label": _recode(part.label, part.classes, self._classes),
             "attribute": _recode(part.attribute, part.attributes, self._attributes),
         }
+        if part.track_ids:
+            codes = [
+                self._track_ids.setdefault(one, len(self._track_ids)) for one in part.track_ids
+            ]
+            columns["track"] = np.array([*codes, -1], np.int32)[part.track]
         for name, buffer in self._buffers.items():
             added = np.ascontiguousarray(columns[name], _COLUMNS[name][0]).data
             try:
@@ -202,6 +231,7 @@ class BoxesBuilder:
             sample_start=np.array(self._ends, np.int64),
             classes=tuple(self._classes),
             attributes=tuple(self._attributes),
+            track_ids=tuple(self._track_ids),
             **columns,
         )
 

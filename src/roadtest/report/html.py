@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.resources
 from collections.abc import Sequence
 
 import jinja2
@@ -25,9 +26,15 @@ def page(runs: Sequence[Run]) -> str:
     contents = [presenter(run).section(run) for run in runs]
     return pages.get_template("page.html").render(
         version=__version__,
+        plotly=_plotly() if any("charts" in content for content in contents) else None,
         titles=[content["title"] for content in contents],
         sections=[
             pages.get_template(f"{run.task}.html").render(content, run=run)
             for run, content in zip(runs, contents)
         ],
     )
+
+
+def _plotly() -> str:
+    script = importlib.resources.files("plotly") / "package_data" / "plotly.min.js"
+    return script.read_text(encoding="utf-8")

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Union
 if TYPE_CHECKING:
     from roadtest.benchmarks.detection.run import DetectionRun
     from roadtest.benchmarks.driving.run import DrivingRun
+    from roadtest.benchmarks.tracking.run import TrackingRun
 
-Run = Union["DetectionRun", "DrivingRun"]
+Run = Union["DetectionRun", "DrivingRun", "TrackingRun"]
 
 
 def presenter(run: Run) -> ModuleType:

@@ -1,4 +1,4 @@
-"""The town as nuScenes tables and a detection result file."""
+"""The town as nuScenes tables and result files."""
 
 from __future__ import annotations
 
@@ -32,6 +32,7 @@ _CATEGORIES = {
     "traffic_cone": "movable_object.trafficcone",
     "barrier": "movable_object.barrier",
 }
+_UNTRACKED = ("construction_vehicle", "traffic_cone", "barrier")
 _META = {
     "use_camera": False,
     "use_lidar": True,
@@ -55,6 +56,18 @@ def write_detection_example(town: Town, folder: Path, seed: int = 0) -> tuple[Pa
     found = Boxes.concatenate(detect(seen, random) for seen in scenes.values())
     write_results(results, replace(found, samples=tuple(map(_token, found.samples))), _META)
     return root, results
+
+
+def write_tracking_example(town: Town, folder: Path, seed: int = 0) -> Path:
+    """Write a tracker's results, for the data root of `write_detection_example`."""
+    random, results = np.random.default_rng(seed), folder / "town-tracks.json"
+    found = Boxes.concatenate(
+        detect(observe(each), random, tracks=True) for each in town.recordings
+    )
+    tracked = np.array([name not in _UNTRACKED for name in found.classes])
+    found = found.subset(np.flatnonzero(tracked[found.label]))
+    write_results(results, replace(found, samples=tuple(map(_token, found.samples))), _META)
+    return results
 
 
 def _token(*name: object) -> str:

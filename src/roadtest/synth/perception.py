@@ -1,4 +1,4 @@
-"""What the ego vehicle sees of the town, and a made-up detector."""
+"""What the ego vehicle sees of the town, and a made-up detector and tracker."""
 
 from __future__ import annotations
 
@@ -54,8 +54,11 @@ def observe(recording: Recording) -> Sightings:
     return Sightings(recording.time_us[own], ego, boxes, track[rows], distance_m)
 
 
-def detect(seen: Sightings, random: np.random.Generator) -> Boxes:
-    """Misses and noise grow with distance, and some boxes have a ghost nearby."""
+def detect(seen: Sightings, random: np.random.Generator, *, tracks: bool = False) -> Boxes:
+    """Misses and noise grow with distance, and some boxes have a ghost nearby.
+
+    With `tracks` they have ids. A ghost lasts one frame, and some objects change their id once.
+    """
     truth = seen.boxes
     found = np.flatnonzero(
         random.random(len(truth)) < 0.97 - 0.3 * (seen.distance_m / _SIGHT_M) ** 2
@@ -70,6 +73,11 @@ def detect(seen: Sightings, random: np.random.Generator) -> Boxes:
     backwards = np.pi * (random.random(count) < 0.03)
     logit = np.where(is_ghost, -1.5, 2.5 - seen.distance_m[rows] / 20) + random.normal(size=count)
     attribute = truth.attribute[rows] + 1
+    ids = None
+    if tracks:
+        track, frames = seen.track[rows], len(truth.samples)
+        changed = truth.sample[rows] > random.integers(6 * frames, size=track.max() + 1)[track]
+        ids = np.where(is_ghost, -1 - rows, 2 * track + changed).astype(str)
     return Boxes.from_arrays(
         np.array(truth.samples)[truth.sample[rows]],
         center_m=truth.center_m[rows] + noise_m,
@@ -81,6 +89,7 @@ def detect(seen: Sightings, random: np.random.Generator) -> Boxes:
         classes=truth.classes,
         attribute=np.where(random.random(count) < 0.08, 0, attribute),
         attributes=("", *truth.attributes),
+        track_id=ids,
     ).select(truth.samples)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from roadtest.base.errors import InputError, check_choice, counted, some_of
 from roadtest.base.files import PathLike, user_path
 from roadtest.benchmarks.detection.checks import check_boxes, check_unmatched
 from roadtest.benchmarks.detection.frames import Frame, read_frames, to_global
-from roadtest.benchmarks.detection.protocol import OFFICIAL_NAME, DetectionProtocol
+from roadtest.benchmarks.detection.protocol import DetectionProtocol
 from roadtest.benchmarks.detection.submission import Submission
+from roadtest.benchmarks.tracking.protocol import TrackingProtocol
 from roadtest.formats.nuscenes.results import write_results
 from roadtest.formats.nuscenes.splits import best_fit, find_splits
 from roadtest.formats.nuscenes.store import Store, versions
@@ -69,11 +71,12 @@ class Detections:
         rotation_wxyz: ArrayLike | None = None,
         velocity_mps: ArrayLike | None = None,
         attribute: ArrayLike | None = None,
+        track_id: ArrayLike | None = None,
     ) -> None:
         """Copy all the boxes of one sample, or of several if `sample` has a token for each box.
 
         Add a sample without boxes by its token, with empty arrays. One that comes again with the
-        same boxes, as from a sampler that pads, is kept once.
+        same boxes, as from a sampler that pads, is kept once. `track_id` is for tracking.
         """
         batch = Boxes.from_arrays(
             sample,
@@ -85,6 +88,7 @@ class Detections:
             rotation_wxyz=rotation_wxyz,
             velocity_mps=velocity_mps,
             attribute=attribute,
+            track_id=track_id,
             classes=self._classes,
             attributes=self._attributes,
         )
@@ -117,17 +121,26 @@ class Detections:
         data: Store | PathLike | None = None,
         *,
         meta: Mapping[str, Any],
-        protocol: DetectionProtocol | PathLike = OFFICIAL_NAME,
+        protocol: Any = None,
     ) -> None:
-        """Write the official result file. `data` gives the poses, and the order after a merge.
+        """Write the official result file, for tracking if the boxes have ids.
 
+        `data` gives the poses, and the order after a merge. `protocol` is as for scoring.
         `meta` says what the model used: use_camera, use_lidar, use_radar, use_map, use_external.
         """
-        boxes, rules = self.boxes, DetectionProtocol.load(protocol)
-        given = self.submission()
+        boxes, given = self.boxes, self.submission()
+        if boxes.track_ids:
+            if (boxes.track < 0).any():
+                raise InputError("Only some boxes have a track_id. Give one for each, or for none.")
+            given, rules = (
+                replace(given, task="tracking"),
+                TrackingProtocol.load(protocol or TrackingProtocol()).boxes,
+            )
+        else:
+            rules = DetectionProtocol.load(protocol or DetectionProtocol())
         findings = [*given.findings, *check_boxes(given, rules, rules.classes, None)]
         raise_errors(findings)
-        for finding in (*findings, *check_unmatched(given)):
+        for finding in (*findings, *(() if boxes.track_ids else check_unmatched(given))):
             logging.getLogger("roadtest").warning("%s: %s", finding.severity, finding)
         if data is None and self.frame != "global":
             raise InputError(f"Give the dataset, whose poses place the {self.frame} frame.")

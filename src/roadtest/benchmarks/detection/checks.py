@@ -15,7 +15,8 @@ from roadtest.formats.nuscenes.result_box import UNREADABLE_NAME, Flaw
 from roadtest.model.finding import Finding, Severity
 
 _UNREADABLE = {
-    Flaw.TRACKING: "Give it in place of tracking_name.",
+    Flaw.OTHER_TASK: "Give it in place of the other task's name.",
+    Flaw.BAD_ID: "Give text or a number that stays with the object through its scene.",
     Flaw.BAD_TRANSLATION: "Give [x, y, z] in metres, in the global frame.",
     Flaw.BAD_SIZE: "Give [width, length, height] in metres.",
     Flaw.BAD_ROTATION: "Give a quaternion [w, x, y, z]: [cos(yaw/2), 0, 0, sin(yaw/2)].",
@@ -47,7 +48,10 @@ def check_boxes(
     `keep_top` is None where there is no such option.
     """
     boxes = submission.boxes
-    attributes = ["", *protocol.attributes]
+    attributes = [
+        "",
+        *(protocol.attributes if submission.task == "detection" else boxes.attributes),
+    ]
     with np.errstate(all="ignore"):
         return [
             *_flaws(submission),
@@ -135,7 +139,9 @@ def _flaws(submission: Submission) -> Iterator[Finding]:
             )
         elif flaw in _REFUSED_BUT_CLEAR:
             reading, fix = _REFUSED_BUT_CLEAR[flaw]
-            message = f"{found}, so {reading}. {REFUSED}"
+            # Tracking never reads the two numbers, so its tool takes null for them.
+            taken = submission.task == "tracking" and found.endswith("]")
+            message = f"{found}, so {reading}." + f" {REFUSED}" * (not taken)
             yield submission.finding(check, "warning", message, fix, flaw.field, rows)
         elif flaw is Flaw.TEXT_SCORE:
             message = f"{found}: text, which is read as a number."
@@ -162,7 +168,7 @@ def _names(
         message = f"There is no {kind} {shortened(name)!r}."
         if code == used[0] and len(used) > _MOST_NAMES:
             message += f" {len(used):,} names are unknown in all."
-        fix = did_you_mean(meant or nearest(name, valid))
+        fix = did_you_mean(meant if meant in valid else nearest(name, valid))
         listed = f"Valid: {some_of([*map(repr, valid)], 20)}."
         fix += listed if fix else f"{listed} For others, give a protocol that lists them."
         yield submission.finding(
@@ -180,6 +186,8 @@ def _not_finite(submission: Submission) -> Iterator[Finding]:
         "velocity": (boxes.velocity_mps, "The velocity error can become infinite."),
     }
     for field, (values, effect) in columns.items():
+        if submission.task == "tracking" and field != "translation":
+            effect = "Thresholds cannot follow it." if "score" in field else "Tracking ignores it."
         if np.isfinite(values).all():
             continue
         rows = _rows_with(np.isnan(values))
@@ -234,6 +242,7 @@ def _oddities(submission: Submission) -> Iterator[Finding]:
         (False, "unknown-token", "is no sample that is scored: the box is a false positive"),
     )
     for is_sample, check, effect in cases:
+        effect = effect if submission.task == "detection" else "differs from the key, which counts"
         listed = sorted(row for row, token in own.items() if (token in samples) == is_sample)
         if listed:
             message = f"The token {shortened(own[listed[0]])!r} {effect}."

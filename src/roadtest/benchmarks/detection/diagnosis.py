@@ -8,7 +8,7 @@ are undone one after another, since sizes cannot be judged until the positions m
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,6 +28,9 @@ from roadtest.kernels.matching import match_nearest, rank_by_score
 from roadtest.metrics.detection import ERRORS, pair_error
 from roadtest.model.boxes import Boxes
 from roadtest.model.finding import Finding
+
+# From the boxes with a mistake in that field undone, what that does to another task's score.
+Effect = Callable[[Boxes, str], tuple[str, dict[str, float]]]
 
 _PROBE_BOXES = 2500
 _REACH_M = 2.0
@@ -97,11 +100,13 @@ class _Probe:
         return distance_m, given.subset(hits), match[hits]
 
 
-def diagnose(submission: Submission, evaluation: Evaluation) -> list[Finding]:
+def diagnose(
+    submission: Submission, evaluation: Evaluation, effect: Effect | None = None
+) -> list[Finding]:
     if 2 * len(submission.foreign_tokens) >= len(submission.boxes):
         return []  # Nothing to judge, or boxes are matched in samples other than their own.
     with np.errstate(all="ignore"):
-        inquiry = _Inquiry(submission, evaluation)
+        inquiry = _Inquiry(submission, evaluation, effect)
         inquiry.try_frames()
         inquiry.try_shifts()
         frame, frames = inquiry.reading.frame, evaluation.truth.frames
@@ -114,7 +119,10 @@ def diagnose(submission: Submission, evaluation: Evaluation) -> list[Finding]:
 class _Inquiry:
     """The best reading so far, and the findings that led to it."""
 
-    def __init__(self, submission: Submission, evaluation: Evaluation) -> None:
+    def __init__(
+        self, submission: Submission, evaluation: Evaluation, effect: Effect | None
+    ) -> None:
+        self._effect = effect
         self.findings: list[Finding] = []
         self.reading = _Reading(submission.frame)
         self._submission, self._evaluation = submission, evaluation
@@ -175,7 +183,7 @@ class _Inquiry:
             self._adopt(readings[best], mistake.check, mistake.message, mistake.fix, field)
 
     def _adopt(self, reading: _Reading, check: str, message: str, fix: str, field: str) -> None:
-        fixed, official = self._rescored(reading), self._evaluation.metrics
+        (fixed, placed), official = self._rescored(reading), self._evaluation.metrics
         if fixed["nd_score"] < self._nd_score:
             return
         changes = [
@@ -183,22 +191,22 @@ class _Inquiry:
             for name, key in (("NDS", "nd_score"), ("mAP", "mean_ap"))
             if key == "nd_score" or fixed[key] != official[key]
         ]
-        message += f" With this fixed{' as well' * bool(self.findings)}, {' and '.join(changes)}."
-        finding = self._submission.finding(check, "warning", message, fix, field)
-        self.findings.append(replace(finding, metrics_if_fixed=fixed))
+        own = f"With this fixed{' as well' * bool(self.findings)}, {' and '.join(changes)}."
+        effect, metrics = self._effect(placed, field) if self._effect else (own, fixed)
+        finding = self._submission.finding(check, "warning", f"{message} {effect}", fix, field)
+        self.findings.append(replace(finding, metrics_if_fixed=metrics))
         self.reading, self._nd_score = reading, fixed["nd_score"]
         self._distance_m, self._paired, self._pairs = self._probe.match(reading)
 
-    def _rescored(self, reading: _Reading) -> dict[str, float]:
+    def _rescored(self, reading: _Reading) -> tuple[dict[str, float], Boxes]:
         evaluation, boxes = self._evaluation, self._submission.boxes
         sample = self._submission.matching_samples()
         if reading.source is not None:
             boxes = reading.boxes_of(boxes, np.arange(len(boxes.samples)))
             sample = boxes.sample
         placed = reading.placed(boxes, evaluation.truth.frames)
-        return evaluate(
-            evaluation.truth, placed, sample, evaluation.protocol, evaluation.workers
-        ).metrics
+        again = evaluate(evaluation.truth, placed, sample, evaluation.protocol, evaluation.workers)
+        return again.metrics, placed
 
 
 def _clear_best(now: F64, candidates: Sequence[F64], error: str) -> int | None:

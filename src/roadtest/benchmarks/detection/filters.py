@@ -58,6 +58,11 @@ def removal_reasons(boxes: Boxes, around: Surroundings, protocol: DetectionProto
     return removed
 
 
+def removal_counts(removed: U8) -> dict[str, int]:
+    counts = [int(np.count_nonzero(removed == code)) for code in range(len(REASONS) + 1)]
+    return {"boxes": len(removed), "kept": counts[0], **dict(zip(REASONS, counts[1:]))}
+
+
 def over_limit(boxes: Boxes, limit: float) -> I64:
     """Rows that are not among the best-scored `limit` of their sample. Of equals, the later go."""
     start = boxes.sample_start

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from roadtest.base.arrays import Array, evenly_spaced, row_hashes, rows_of_groups
+from roadtest.base.arrays import U8, Array, evenly_spaced, row_hashes, rows_of_groups
 from roadtest.base.errors import some_of
 from roadtest.benchmarks.detection.evaluation import Evaluation
 from roadtest.benchmarks.detection.filters import Removed
 from roadtest.benchmarks.detection.submission import REFUSED, Submission
+from roadtest.benchmarks.detection.truth import GroundTruth
 from roadtest.formats.nuscenes.result_box import Flaw
 from roadtest.metrics.detection import ERRORS
 from roadtest.model.finding import Finding
@@ -24,17 +25,21 @@ _ATTRIBUTE_FAMILY = {
 
 def find_patterns(submission: Submission, evaluation: Evaluation) -> Iterator[Finding]:
     if not len(submission.boxes):
-        refused = f" {REFUSED}" if submission.file else ""
-        message = f"There is no box at all, so the score is the worst possible.{refused}"
-        fix = "Check the checkpoint and the score threshold."
-        yield submission.finding("no-boxes", "warning", message, fix)
+        yield no_boxes(submission)
         return
-    for find in (_ranges, _scores, _ties, _duplicates, _velocities, _attributes, _classes):
+    yield from nothing_in_range(submission, evaluation.removed, evaluation.truth)
+    for find in (_scores, _ties, _duplicates, _velocities, _attributes, _classes):
         yield from find(submission, evaluation)
 
 
-def _ranges(submission: Submission, evaluation: Evaluation) -> Iterator[Finding]:
-    removed = evaluation.removed
+def no_boxes(submission: Submission) -> Finding:
+    refused = f" {REFUSED}" if submission.file else ""
+    message = f"There is no box at all, so the score is the worst possible.{refused}"
+    fix = "Check the checkpoint and the score threshold."
+    return submission.finding("no-boxes", "warning", message, fix)
+
+
+def nothing_in_range(submission: Submission, removed: U8, truth: GroundTruth) -> Iterator[Finding]:
     if (
         removed.all()
         and (removed == Removed.OUT_OF_RANGE).any()
@@ -42,7 +47,7 @@ def _ranges(submission: Submission, evaluation: Evaluation) -> Iterator[Finding]
     ):
         message = "No box is in range of the ego vehicle."
         fix = "Check the frame of the positions, and that they are in metres."
-        if evaluation.truth.file is None:
+        if truth.file is None:
             fix = "Ranges are measured from the origin, unless you give ego_m."
         yield submission.finding("nothing-in-range", "warning", message, fix, "translation")
 
@@ -164,8 +169,7 @@ def _classes(submission: Submission, evaluation: Evaluation) -> Iterator[Finding
             f"with AP 0 in the mean of {len(names)} classes."
         )
         present = [name for code, name in enumerate(names) if code in evaluation.predicted.label]
-        chosen = f"--classes {','.join(present)}" if submission.file else f"classes={present}"
-        fix = f"To score only the others, use {chosen}." if present else "Check the class names."
+        fix = submission.choosing(present)
         yield submission.finding("classes-not-predicted", "note", message, fix, "detection_name")
 
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import math
-import numbers
-import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-import msgspec
-
-from roadtest.base.errors import InputError, did_you_mean, nearest, shortened, some_of
-from roadtest.base.files import PathLike, read_small_text
+from roadtest.base.errors import InputError, did_you_mean, nearest, some_of
+from roadtest.base.files import PathLike
+from roadtest.benchmarks.detection.configs import (
+    check_ranges,
+    check_settings,
+    config_of,
+    load_config,
+)
 from roadtest.metrics.detection import ERRORS
 
 OFFICIAL_NAME = "detection_cvpr_2019"
@@ -77,7 +77,7 @@ class DetectionProtocol:
     def __post_init__(self) -> None:
         for name in ("dist_ths", "attributes", "half_turn_classes"):
             object.__setattr__(self, name, tuple(getattr(self, name)))
-        _check_ranges(self.class_range)
+        check_ranges(self.class_range)
         thresholds = self.dist_ths
         unscored = {error for errors in self.unscored_errors.values() for error in errors}
         rules = {
@@ -94,11 +94,7 @@ class DetectionProtocol:
             "mean_ap_weight": (0 <= self.mean_ap_weight < math.inf, "0 or more"),
             "unscored_errors": (unscored <= set(ERRORS), f"names among {', '.join(ERRORS)}"),
         }
-        for name, (holds, wanted) in rules.items():
-            if not holds:
-                raise InputError(
-                    f"{name} is {shortened(repr(getattr(self, name)))}. Give {wanted}."
-                )
+        check_settings(self, rules)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -115,23 +111,7 @@ class DetectionProtocol:
     @staticmethod
     def load(source: DetectionProtocol | PathLike) -> DetectionProtocol:
         """A protocol by name, or from a file like the devkit's configurations."""
-        if isinstance(source, DetectionProtocol):
-            return source
-        if source == OFFICIAL_NAME:
-            return DetectionProtocol()
-        source = os.path.expanduser(source)  # noqa: PTH111 - `Path` raises on an unknown user.
-        if not os.path.exists(source):  # noqa: PTH110 - `Path` raises on a name that is too long.
-            raise InputError(
-                f"There is no protocol or file called {shortened(str(source))!r}. "
-                f"Give {OFFICIAL_NAME} or a JSON configuration."
-            )
-        text = read_small_text(Path(source), 1 << 20)
-        try:
-            return _from_config(json.loads(text))
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from None
-        except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
-            raise InputError(f"{source}: {error}. Write it like the devkit's config.") from None
+        return load_config(source, DetectionProtocol, OFFICIAL_NAME, _DEVKIT_KEYS, "num_thresholds")
 
     def only(self, classes: Iterable[str]) -> DetectionProtocol:
         """The same protocol for some of its classes."""
@@ -146,12 +126,7 @@ class DetectionProtocol:
         return replace(self, class_range=kept)
 
     def config(self) -> dict[str, Any]:
-        """What `load` reads: the devkit's keys, and any other that is not at its default."""
-        default = DetectionProtocol()
-        changed = [key for key in vars(self) if getattr(self, key) != getattr(default, key)]
-        config = {key: getattr(self, key) for key in (*_DEVKIT_KEYS, *changed)}
-        plain: dict[str, Any] = json.loads(json.dumps(config, default=float))
-        return plain
+        return config_of(self, DetectionProtocol(), _DEVKIT_KEYS)
 
     def classes_of(self, categories: Sequence[str]) -> list[str | None]:
         """The class that each of a dataset's categories is scored as.
@@ -166,27 +141,3 @@ class DetectionProtocol:
             name if name in self.class_range and name not in reserved else self.categories.get(name)
             for name in categories
         ]
-
-
-def _check_ranges(class_range: dict[str, Any]) -> None:
-    for name, limit in class_range.items():
-        if not (isinstance(limit, numbers.Real) and float(limit) >= 0):
-            raise InputError(
-                f"class_range[{shortened(repr(name))}] is {shortened(repr(limit))}. "
-                "Give a number of metres, 0 or more."
-            )
-
-
-def _from_config(config: Any) -> DetectionProtocol:
-    known = [each.name for each in fields(DetectionProtocol)]
-    if not isinstance(config, dict) or "class_range" not in config:
-        raise InputError("there is no class_range. Give a range in metres for each class.")
-    for key in config:
-        meant = None if key in known else nearest(key, set(known) - set(config))
-        if meant:  # The devkit ignores other keys, but this one would leave a default in force.
-            raise InputError(f"there is no setting {key!r}. {did_you_mean(meant).strip()}")
-    if isinstance(config["class_range"], dict):
-        _check_ranges(config["class_range"])  # msgspec would not name the class.
-    checked = msgspec.convert(config, DetectionProtocol)
-    # Numbers stay as they were written, since the devkit prints 1 and 1.0 differently.
-    return replace(checked, **{key: config[key] for key in _DEVKIT_KEYS if key in config})

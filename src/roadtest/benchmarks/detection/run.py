@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
 from roadtest.base.arrays import I32, U8
 from roadtest.benchmarks.detection.evaluation import Evaluation, error_score
-from roadtest.benchmarks.detection.filters import REASONS
+from roadtest.benchmarks.detection.filters import removal_counts
 from roadtest.benchmarks.detection.protocol import DetectionProtocol
 from roadtest.metrics.detection import ERRORS, RECALL
 from roadtest.model.boxes import Boxes
@@ -92,14 +90,7 @@ class DetectionRun:
     def coverage(self) -> dict[str, Any]:
         truth, results = self.evaluation.truth, self.evaluation.classes
         sides = {"truth": truth.removed, "predicted": self.evaluation.removed}
-        boxes = {}
-        for side, removed in sides.items():
-            counts = [int(np.count_nonzero(removed == code)) for code in range(len(REASONS) + 1)]
-            boxes[side] = {
-                "boxes": len(removed),
-                "kept": counts[0],
-                **dict(zip(REASONS, counts[1:])),
-            }
+        boxes = {side: removal_counts(removed) for side, removed in sides.items()}
         empty = [n for n, r in zip(self.protocol.classes, results) if not len(r.matches.truth_rows)]
         return {
             **self.scope,

@@ -12,7 +12,7 @@ import numpy as np
 from roadtest.base.arrays import I32, I64, positions_in
 from roadtest.base.errors import InputError, counted, shortened
 from roadtest.benchmarks.detection.frames import Frame
-from roadtest.formats.nuscenes.result_box import Flaw
+from roadtest.formats.nuscenes.result_box import Flaw, Task, field_in
 from roadtest.formats.nuscenes.results import read_results
 from roadtest.model.boxes import Boxes
 from roadtest.model.finding import Finding, Severity
@@ -27,6 +27,7 @@ _ARRAY_NAMES = {
     "detection_score": "score",
     "attribute_name": "attribute",
     "num_pts": "num_points",
+    "tracking_id": "track_id",
 }
 
 
@@ -42,6 +43,7 @@ class Submission:
     flawed_rows: dict[Flaw, I64] = field(default_factory=dict)
     examples: dict[tuple[Flaw, int], str] = field(default_factory=dict)
     foreign_tokens: dict[int, str] = field(default_factory=dict)
+    task: Task = "detection"
 
     def select(self, samples: Sequence[str]) -> Submission:
         if tuple(samples) == self.boxes.samples:
@@ -86,9 +88,14 @@ class Submission:
             sample, index = self.boxes.locate(int(rows[0]))
             record = f"{'results' if self.file else 'boxes'}[{shortened(sample)!r}][{index}]"
             message += f" ({counted(len(rows), 'box')} like this.)" if len(rows) > 1 else ""
-        if field and not self.file:
-            field = _ARRAY_NAMES.get(field, field)
+        if field:
+            field = field_in(self.task, field) if self.file else _ARRAY_NAMES.get(field, field)
         return Finding(check, severity, message, fix, self.file, record, field)
+
+    def choosing(self, classes: Sequence[str]) -> str:
+        """How to score only these classes."""
+        chosen = f"--classes {','.join(classes)}" if self.file else f"classes={list(classes)}"
+        return f"To score only the others, use {chosen}." if classes else "Check the class names."
 
     def option(self, name: str, value: str | None = None) -> str:
         """How to ask for an option. Only a file can have come from the command line."""
@@ -97,18 +104,19 @@ class Submission:
         return f"{flag} (in Python, {keyword})" if self.file else keyword
 
 
-def read_submission(path: Path, workers: int | None) -> Submission:
+def read_submission(path: Path, workers: int | None, task: Task = "detection") -> Submission:
     if path.suffix in (".pkl", ".pickle", ".pt", ".pth", ".npy", ".npz"):
         raise InputError(
             f"{path}: a {path.suffix} file is not read. Give the result JSON that your framework "
             "writes, or add the arrays to a roadtest.Detections."
         )
-    results = read_results(path, workers)
+    results = read_results(path, workers, task)
     file = str(path)
-    if len(results.flawed_rows.get(Flaw.TRACKING, [])) == len(results.boxes) > 0:
+    if len(results.flawed_rows.get(Flaw.OTHER_TASK, [])) == len(results.boxes) > 0:
+        other = "tracking" if task == "detection" else "detection"
         raise InputError(
-            f"{file}: these are results for the tracking task: the boxes have tracking_name and "
-            "no detection_name. Give the detector's own result file."
+            f"{file}: these are results for the {other} task: the boxes have {other}_name and "
+            f"no {task}_name. Give a {task} result file, or score {other}."
         )
     keys = results.boxes.samples[results.first_sample :]
     samples = tuple(dict.fromkeys(keys))
@@ -137,4 +145,5 @@ def read_submission(path: Path, workers: int | None) -> Submission:
         flawed_rows={flaw: np.array(rows) for flaw, rows in results.flawed_rows.items()},
         examples=results.examples,
         foreign_tokens=results.foreign_tokens,
+        task=task,
     ).select(samples)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roadtest.base.arrays import I32, I64, U8, Array, coded
+from roadtest.base.arrays import F64, I32, I64, U8, Array, coded
 from roadtest.base.errors import InputError, counted, some_of
 from roadtest.benchmarks.detection.filters import RACK_CATEGORY, Surroundings, removal_reasons
 from roadtest.benchmarks.detection.frames import Frames, read_frames
@@ -33,6 +33,7 @@ class GroundTruth:
     scenes: tuple[str, ...]
     scene: I32  # (S,) into `scenes`
     neighbours: I64  # (2, S) the previous and the next sample, -1 for none
+    time_us: F64  # (S,)
     absent_errors: tuple[str, ...]  # What this truth cannot tell.
     findings: list[Finding]
 
@@ -42,10 +43,12 @@ class GroundTruth:
         return "truth: sample {!r}, box {}".format(*self.boxes.locate(row))
 
 
-def truth_from_store(store: Store, samples: I64, protocol: DetectionProtocol) -> GroundTruth:
+def truth_from_store(
+    store: Store, samples: I64, protocol: DetectionProtocol, *, tracks: bool = False
+) -> GroundTruth:
     """The truth of these rows of sample.json, in this order."""
     file = str(store.path("sample_annotation"))
-    annotations = read_annotations(store, samples)
+    annotations = read_annotations(store, samples, tracks=tracks)
     if not store.count("sample_annotation"):
         raise InputError(f"{file} is empty, as in nuScenes' test set. Score a split with labels.")
     boxes, findings = _as_classes(annotations, protocol, file)
@@ -66,6 +69,7 @@ def truth_from_store(store: Store, samples: I64, protocol: DetectionProtocol) ->
         scenes=scenes,
         scene=scene,
         neighbours=place[[store.column("sample", link)[samples] for link in ("prev", "next")],],
+        time_us=store.column("sample", "timestamp")[samples],
         absent_errors=(),
         findings=findings,
     )
@@ -90,9 +94,9 @@ def truth_from_boxes(
     boxes = boxes.recoded(protocol.classes, ["", *protocol.attributes])
     origins_m = np.zeros((count, 2))
     if ego_m is not None:
-        origins_m[:] = [np.asarray(xy)[:2] for xy in _each(ego_m, boxes.samples, "ego_m")]
+        origins_m[:] = [np.asarray(xy)[:2] for xy in values_for(ego_m, boxes.samples, "ego_m")]
     around = Surroundings(origins_m, _racks(boxes))
-    names = boxes.samples if scenes is None else _each(scenes, boxes.samples, "scenes")
+    names = boxes.samples if scenes is None else values_for(scenes, boxes.samples, "scenes")
     scene, scene_names = coded([str(name) for name in names])
     lacks = {"vel_err": np.isnan(boxes.velocity_mps).all(), "attr_err": not boxes.attribute.any()}
     truth = GroundTruth(
@@ -105,13 +109,14 @@ def truth_from_boxes(
         scenes=scene_names,
         scene=scene,
         neighbours=np.full((2, count), -1),
+        time_us=np.full(count, np.nan),
         absent_errors=tuple(error for error, lacking in lacks.items() if lacking),
         findings=[],
     )
     return _checked(truth, protocol)
 
 
-def _each(by_sample: Mapping[str, object], samples: Sequence[str], name: str) -> list[object]:
+def values_for(by_sample: Mapping[str, object], samples: Sequence[str], name: str) -> list[object]:
     values = {str(sample): value for sample, value in by_sample.items()}
     lacking = [sample for sample in samples if sample not in values]
     if lacking:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,8 +44,11 @@ class Annotations:
     findings: list[Finding]
 
 
-def read_annotations(store: Store, samples: I64) -> Annotations:
-    """The annotations of these rows of sample.json, in table order within each."""
+def read_annotations(store: Store, samples: I64, *, tracks: bool = False) -> Annotations:
+    """The annotations of these rows of sample.json, in table order within each.
+
+    With `tracks`, their ids are the instances' tokens.
+    """
     store.prepare(ANNOTATION_NEEDS)
     sample = store.column(_TABLE, "sample_token")
     tables = [_TABLE, "sample"]
@@ -79,6 +82,10 @@ def read_annotations(store: Store, samples: I64) -> Annotations:
         classes=categories,
         attributes=attributes,
     )
+    if tracks:
+        used, track = np.unique(instance, return_inverse=True)
+        ids = tuple(store.texts("instance", "token", used))
+        boxes = replace(boxes, track=track.astype(np.int32), track_ids=ids)
     broken = rows[(column("prev") == BROKEN_LINK) | (column("next") == BROKEN_LINK)]
     findings = [
         *_dangling(store, broken, "a prev or next annotation", "velocities do without it"),

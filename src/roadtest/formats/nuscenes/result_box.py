@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import enum
 import math
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Union
 
 import msgspec
+
+Task = Literal["detection", "tracking"]
 
 _MOST_POINTS = 2**31 - 1
 _Count = Annotated[int, msgspec.Meta(ge=-_MOST_POINTS, le=_MOST_POINTS)]
@@ -24,10 +26,33 @@ class ResultBox(msgspec.Struct, gc=False, omit_defaults=True):
     num_pts: _Count = -1
 
 
+class TrackBox(msgspec.Struct, gc=False, omit_defaults=True):
+    """With the same attributes, so that both are read alike."""
+
+    sample_token: str
+    translation: tuple[float, float, float]
+    size: tuple[float, float, float]
+    rotation: tuple[float, float, float, float]
+    velocity: tuple[float, float]
+    detection_name: str = msgspec.field(name="tracking_name")
+    detection_score: float = msgspec.field(name="tracking_score")
+    tracking_id: Union[str, int, float]  # noqa: UP007 - msgspec evaluates it.
+    num_pts: _Count = -1
+
+
+BOX_TYPES: dict[Task, Any] = {"detection": ResultBox, "tracking": TrackBox}
+
+
+def field_in(task: Task, field: str) -> str:
+    """What a field of a detection is called in that task's files."""
+    return field.replace("detection", task)
+
+
 class Flaw(enum.Enum):
     """Each value starts with the field's name."""
 
-    TRACKING = "detection_name replaced by tracking_name"
+    OTHER_TASK = "detection_name replaced by the other task's"
+    BAD_ID = "tracking_id unreadable"
     NO_TOKEN = "sample_token absent"
     BAD_TRANSLATION = "translation unreadable"
     BAD_SIZE = "size unreadable"
@@ -52,7 +77,7 @@ UNREADABLE_NAME = "\0"  # Stands in for a class that already has a flaw to its n
 _UNKNOWN_VELOCITY = (math.nan, math.nan)
 
 
-def repaired(raw: dict[str, Any], key: str) -> tuple[ResultBox, list[Flaw]]:
+def repaired(raw: dict[str, Any], key: str, task: Task) -> tuple[Any, list[Flaw]]:
     """Convert as the devkit does. Where it would fail, put in a harmless value and a flaw."""
     flaws: list[Flaw] = []
 
@@ -88,26 +113,33 @@ def repaired(raw: dict[str, Any], key: str) -> tuple[ResultBox, list[Flaw]]:
     else:
         velocity = numbers(velocity, 2, Flaw.BAD_VELOCITY)
 
-    score = raw["detection_score"] if "detection_score" in raw else instead(-1, Flaw.NO_SCORE)
+    name_key, score_key = field_in(task, "detection_name"), field_in(task, "detection_score")
+    score = raw[score_key] if score_key in raw else instead(-1, Flaw.NO_SCORE)
     score = converted(float, score, Flaw.BAD_SCORE)
-    if isinstance(raw.get("detection_score"), str) and Flaw.BAD_SCORE not in flaws:
+    if isinstance(raw.get(score_key), str) and Flaw.BAD_SCORE not in flaws:
         flaws.append(Flaw.TEXT_SCORE)
 
     points = converted(int, raw.get("num_pts", -1), Flaw.BAD_POINTS)
-    box = ResultBox(
+    if task == "tracking":
+        last = raw.get("tracking_id")
+        last = (
+            last
+            if isinstance(last, (str, int, float)) and last == last
+            else instead("", Flaw.BAD_ID)
+        )
+    else:
+        flaw = Flaw.BAD_ATTRIBUTE if "attribute_name" in raw else Flaw.NO_ATTRIBUTE
+        last = text("attribute_name", "", flaw)
+    box = BOX_TYPES[task](
         text("sample_token", key, Flaw.NO_TOKEN),
         numbers(raw.get("translation"), 3, Flaw.BAD_TRANSLATION),
         numbers(raw.get("size"), 3, Flaw.BAD_SIZE),
         numbers(raw.get("rotation"), 4, Flaw.BAD_ROTATION),
         velocity,
-        text("detection_name", UNREADABLE_NAME, Flaw.BAD_NAME),
+        text(name_key, UNREADABLE_NAME, Flaw.BAD_NAME),
         score,
-        text(
-            "attribute_name",
-            "",
-            Flaw.BAD_ATTRIBUTE if "attribute_name" in raw else Flaw.NO_ATTRIBUTE,
-        ),
+        last,
         max(-1, min(points, _MOST_POINTS)),
     )
-    is_tracking = "tracking_name" in raw and "detection_name" not in raw
-    return box, [Flaw.TRACKING] if is_tracking else flaws
+    is_other = name_key not in raw and ("tracking_name" in raw or "detection_name" in raw)
+    return box, [Flaw.OTHER_TASK] if is_other else flaws

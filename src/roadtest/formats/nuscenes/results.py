@@ -1,7 +1,8 @@
-"""Detection results: `{"meta": {...}, "results": {sample token: [box, ...]}}`."""
+"""Detection or tracking results: `{"meta": {...}, "results": {sample token: [box, ...]}}`."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import re
@@ -19,7 +20,7 @@ from roadtest.base.errors import InputError, shortened, some_of
 from roadtest.base.files import replacing, writing
 from roadtest.formats.json_columns import NAN_TEXT, encodable, float_column, with_nan, without_nan
 from roadtest.formats.json_pieces import Document, FalseSeam, Layout, parse_pieces, too_deep
-from roadtest.formats.nuscenes.result_box import Flaw, ResultBox, repaired
+from roadtest.formats.nuscenes.result_box import Flaw, ResultBox, Task, TrackBox, field_in, repaired
 from roadtest.model.boxes import Boxes, BoxesBuilder
 
 # Two samples that no file has. They show whether a piece starts and ends inside "results".
@@ -47,9 +48,9 @@ class Results:
     first_sample: int | None = None  # Where the last "results" key starts, if it is in here.
 
 
-def read_results(path: Path, workers: int | None = None) -> Results:
+def read_results(path: Path, workers: int | None = None, task: Task = "detection") -> Results:
     whole, builder = Results(Boxes.concatenate([])), BoxesBuilder()
-    for part in parse_pieces(path, _LAYOUT, _parse, workers, unpack=True):
+    for part in parse_pieces(path, _LAYOUT, functools.partial(_parse, task), workers, unpack=True):
         before = len(builder)
         if part.first_sample is not None:
             whole.first_sample = len(builder.samples)
@@ -67,7 +68,7 @@ def read_results(path: Path, workers: int | None = None) -> Results:
 
 
 def write_results(path: Path, boxes: Boxes, meta: Mapping[str, Any]) -> None:
-    """Write boxes that are in the global frame."""
+    """Write boxes that are in the global frame: for tracking if they have ids."""
     with writing(path), replacing(path) as partial, partial.open("wb") as file:
         file.write(b'{"meta":%b,"results":{' % json.dumps(dict(meta)).encode())
         for index, sample in enumerate(boxes.samples):
@@ -76,10 +77,14 @@ def write_results(path: Path, boxes: Boxes, meta: Mapping[str, Any]) -> None:
         file.write(b"}}")
 
 
-def _result_boxes(boxes: Boxes, sample: str, start: int, end: int) -> Iterator[ResultBox]:
+def _result_boxes(boxes: Boxes, sample: str, start: int, end: int) -> Iterator[Any]:
     rows = slice(start, end)
+    names, codes = (
+        (boxes.track_ids, boxes.track) if boxes.track_ids else (boxes.attributes, boxes.attribute)
+    )
+    kind: Any = TrackBox if boxes.track_ids else ResultBox
     return map(
-        ResultBox,
+        kind,
         itertools.repeat(sample),
         encodable(boxes.center_m[rows]),
         encodable(boxes.size_lwh_m[rows, [1, 0, 2]]),
@@ -87,7 +92,7 @@ def _result_boxes(boxes: Boxes, sample: str, start: int, end: int) -> Iterator[R
         encodable(boxes.velocity_mps[rows]),
         [boxes.classes[code] for code in boxes.label[rows].tolist()],
         encodable(boxes.score[rows]),
-        [boxes.attributes[code] for code in boxes.attribute[rows].tolist()],
+        [names[code] for code in codes[rows].tolist()],
         boxes.num_points[rows].tolist(),
     )
 
@@ -104,22 +109,30 @@ class _File(msgspec.Struct):
     meta: msgspec.Raw = msgspec.Raw()
 
 
-_DECODER = msgspec.json.Decoder(_File, dec_hook=lambda kind, token: _Key(token))
+class _TrackFile(msgspec.Struct):
+    results: dict[_Key, list[TrackBox]]
+    meta: msgspec.Raw = msgspec.Raw()
 
 
-def _parse(document: Document) -> Results:
-    return _parse_regular(document) or _parse_irregular(document)
+_DECODERS: dict[Task, msgspec.json.Decoder[Any]] = {
+    "detection": msgspec.json.Decoder(_File, dec_hook=lambda kind, token: _Key(token)),
+    "tracking": msgspec.json.Decoder(_TrackFile, dec_hook=lambda kind, token: _Key(token)),
+}
 
 
-def _parse_regular(document: Document) -> Results | None:
+def _parse(task: Task, document: Document) -> Results:
+    return _parse_regular(task, document) or _parse_irregular(task, document)
+
+
+def _parse_regular(task: Task, document: Document) -> Results | None:
     try:
-        file = _DECODER.decode(without_nan(document.text))
+        file = _DECODERS[task].decode(without_nan(document.text))
     except (msgspec.DecodeError, UnicodeDecodeError):
         return None
-    results = _columns(document, [(key.token, boxes) for key, boxes in file.results.items()])
+    results = _columns(task, document, [(key.token, boxes) for key, boxes in file.results.items()])
     boxes = results.boxes
     names = {*boxes.samples, *boxes.classes, *boxes.attributes, *results.foreign_tokens.values()}
-    if any(NAN_TEXT in name for name in names):
+    if any(NAN_TEXT in name for name in (*names, *map(str, boxes.track_ids))):
         return None
     try:
         metas = [json.loads(with_nan(bytes(file.meta)))] if len(file.meta) else []
@@ -142,7 +155,7 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return plain if len(plain) == len(pairs) else _Repeating(pairs)
 
 
-def _parse_irregular(document: Document) -> Results:
+def _parse_irregular(task: Task, document: Document) -> Results:
     """Take whatever Python's `json` takes, and note each box's flaws for the checks to judge."""
     file = document.load(object_pairs_hook=_object)
     by_sample = file.get("results") if isinstance(file, dict) else None
@@ -156,22 +169,23 @@ def _parse_irregular(document: Document) -> Results:
             raise _no_boxes(document.path, token, listed)
         first_row, boxes = row, []
         for raw in listed:
-            box, flaws = repaired(raw, token)
+            box, flaws = repaired(raw, token, task)
             boxes.append(box)
             for flaw in flaws:
                 rows = flawed_rows.setdefault(flaw, [])
                 if not rows or rows[-1] < first_row:
-                    examples[flaw, row] = _shown(raw[flaw.field]) if flaw.field in raw else "absent"
+                    key = field_in(task, flaw.field)
+                    examples[flaw, row] = _shown(raw[key]) if key in raw else "absent"
                 rows.append(row)
             row += 1
         samples.append((token, boxes))
-    results = _columns(document, samples)
+    results = _columns(task, document, samples)
     results.flawed_rows, results.examples = flawed_rows, examples
     results.meta = [_shallow(document.path, file["meta"])] if "meta" in file else []
     return results
 
 
-def _columns(document: Document, samples: list[tuple[str, list[ResultBox]]]) -> Results:
+def _columns(task: Task, document: Document, samples: list[tuple[str, list[Any]]]) -> Results:
     if not document.last and (not samples or samples.pop()[0] != _END):
         raise FalseSeam
     continues = bool(samples) and samples[0][0] == _START
@@ -180,7 +194,12 @@ def _columns(document: Document, samples: list[tuple[str, list[ResultBox]]]) -> 
     every = list(itertools.chain.from_iterable(boxes for _, boxes in samples))
     # Comprehensions read slots faster than `attrgetter` does.
     label, classes = coded([box.detection_name for box in every])
-    attribute, attributes = coded([box.attribute_name for box in every])
+    if task == "tracking":
+        attribute, attributes = np.zeros(len(every), np.int32), ("",)
+        track, track_ids = coded([box.tracking_id for box in every])
+    else:
+        attribute, attributes = coded([box.attribute_name for box in every])
+        track, track_ids = attribute[:0], ()
     boxes = Boxes(
         samples=tuple(token for token, _ in samples),
         sample_start=start,
@@ -194,6 +213,8 @@ def _columns(document: Document, samples: list[tuple[str, list[ResultBox]]]) -> 
         num_points=np.fromiter(map(attrgetter("num_pts"), every), np.int32, len(every)),
         classes=classes,
         attributes=attributes,
+        track=track,
+        track_ids=track_ids,
     )
     return Results(
         boxes,
@@ -203,7 +224,7 @@ def _columns(document: Document, samples: list[tuple[str, list[ResultBox]]]) -> 
     )
 
 
-def _foreign_tokens(samples: list[tuple[str, list[ResultBox]]], start: I64) -> dict[int, str]:
+def _foreign_tokens(samples: list[tuple[str, list[Any]]], start: I64) -> dict[int, str]:
     foreign: dict[int, str] = {}
     for (key, boxes), first in zip(samples, start.tolist()):
         tokens = [box.sample_token for box in boxes]
@@ -234,7 +255,7 @@ def _shown(value: Any) -> str:
 def _no_results(path: Path, file: Any) -> InputError:
     first = file[0] if isinstance(file, list) and file else None
     if isinstance(first, dict) and "prediction" in first:
-        return InputError(f"{path}: these are results for the forecast task, not for detection.")
+        return InputError(f"{path}: these are results for the forecast task, not boxes.")
     if isinstance(file, dict) and "results" not in file:
         found = f'there is no "results" key, only {some_of(list(file)) or "an empty object"}'
     else:

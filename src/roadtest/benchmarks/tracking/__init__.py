@@ -1,0 +1,1 @@
+"""nuScenes tracking. Reading, checking and filtering boxes is as for detection."""

@@ -1,0 +1,140 @@
+"""Findings about tracks. They never change the score."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from roadtest.base.errors import shortened, some_of
+from roadtest.benchmarks.detection import evaluation as detection
+from roadtest.benchmarks.detection.diagnosis import diagnose
+from roadtest.benchmarks.detection.patterns import no_boxes, nothing_in_range
+from roadtest.benchmarks.detection.submission import Submission
+from roadtest.benchmarks.tracking.evaluation import Evaluation, RepeatedIds, evaluate
+from roadtest.formats.nuscenes.result_box import Flaw
+from roadtest.metrics.tracking.clear import COUNTS
+from roadtest.model.boxes import Boxes
+from roadtest.model.finding import Finding
+
+_UNUSED = "Tracking scores do not depend on it."
+_LEAP_M, _ENOUGH = 25.0, 10
+
+
+def find_patterns(submission: Submission, found: Evaluation) -> Iterator[Finding]:
+    if not len(submission.boxes):
+        yield no_boxes(submission)
+        return
+    yield from nothing_in_range(submission, found.removed, found.truth)
+    for find in (_scores, _ids, _unused_fields, _classes, _conventions):
+        yield from find(submission, found)
+
+
+def _scores(submission: Submission, found: Evaluation) -> Iterator[Finding]:
+    score, field = submission.boxes.score, "detection_score"
+    if (absent := submission.flawed_rows.get(Flaw.NO_SCORE)) is not None:
+        message = "There is no score, which the official tool reads as -1."
+        fix = "Give each box a score: AMOTA ranks tracks by it."
+        yield submission.finding("no-score", "warning", message, fix, field, absent)
+        return
+    given = found.given[1]
+    counts = np.unique(
+        given.score[np.unique(given.track, return_index=True)[1]], return_counts=True
+    )[1]
+    # Ties do no harm where there is no false track to rank below the true ones.
+    if counts.sum() >= _ENOUGH and counts.max() > counts.sum() / 2 and found.metrics["fp"] > 0:
+        check = "tied-scores" if score.any() else "zero-scores"
+        message = (
+            f"{counts.max() / counts.sum():.0%} of the tracks have the same score, so no threshold "
+            "can part the true ones from the false."
+        )
+        yield submission.finding(check, "warning", message, "Give each its own confidence.", field)
+    if score.max() > 1:
+        message = f"Scores go up to {score.max():g}. That does no harm here."
+        yield submission.finding("scores-above-one", "note", message, "0 to 1 is usual.", field)
+
+
+def _ids(submission: Submission, found: Evaluation) -> Iterator[Finding]:
+    boxes, given = submission.boxes, found.given[1]
+    rows = np.sort(given.row[given.earlier_twin() >= 0])
+    if rows.size:
+        message = (
+            f"The id {shortened(repr(boxes.track_ids[boxes.track[rows[0]]]))} is on an earlier box "
+            "of this sample too. Their scores are averaged, and HOTA is not defined in a class "
+            "that has both."
+        )
+        fix = "Give each object of a scene its own id, across classes too."
+        yield submission.finding("repeated-id", "warning", message, fix, "tracking_id", rows)
+    totals = dict(
+        zip(COUNTS, np.sum([result.unlimited.counts for result in found.classes], axis=(0, 1)))
+    )
+    followed = (
+        totals["tp"] + totals["ids"] - totals["found"]
+    )  # An object's first match is no switch.
+    order = np.argsort(given.track, kind="stable")
+    steps = (np.diff(given.track[order]) == 0) & (np.diff(given.frame[order]) == 1)
+    leaps = np.hypot(*np.diff(given.position_m[order], axis=0)[steps].T) > _LEAP_M
+    # A weak tracker switches in a quarter of its steps, but only between neighbours.
+    if totals["ids"] >= max(followed / 2, _ENOUGH) or leaps.sum() >= max(len(leaps) / 10, _ENOUGH):
+        message = (
+            f"Ids look renumbered in each frame: there are {totals['ids']:,.0f} switches in "
+            f"{followed:,.0f} steps, and {leaps.sum():,} leaps of over {_LEAP_M:g} m."
+        )
+        fix = "Keep an object's id for the whole scene."
+        yield submission.finding("ids-renumbered", "warning", message, fix, "tracking_id")
+
+
+def _unused_fields(submission: Submission, found: Evaluation) -> Iterator[Finding]:
+    boxes = submission.boxes
+    rows = np.unique(np.flatnonzero(boxes.size_lwh_m <= 0) // 3)
+    if rows.size:
+        message = f"A side is 0 or less. {_UNUSED}"
+        yield submission.finding(
+            "size-not-positive", "warning", message, "Give sizes above 0.", "size", rows
+        )
+    explained = {Flaw.NO_VELOCITY, Flaw.NULL_VELOCITY} & set(submission.flawed_rows)
+    if submission.file and not explained and np.isnan(boxes.velocity_mps).all():
+        message, fix = f"Every velocity is NaN. {_UNUSED}", "Give them if the tracker has them."
+        yield submission.finding("nan-velocities", "note", message, fix, "velocity")
+
+
+def _classes(submission: Submission, found: Evaluation) -> Iterator[Finding]:
+    names, predicted = (
+        found.protocol.classes,
+        np.bincount(submission.boxes.label, minlength=len(found.classes)),
+    )
+    truth = [len(result.matcher.truth) for result in found.classes]
+    lacking = [code for code, count in enumerate(truth) if count and not predicted[code]]
+    if 2 * len(lacking) >= max(sum(map(bool, truth)), 1) or any(truth[c] >= 30 for c in lacking):
+        listed = some_of([names[code] for code in lacking], 10)
+        message = f"There is no box of {listed}. Each counts with AMOTA 0."
+        present = [name for name, count in zip(names, predicted) if count]
+        fix = submission.choosing(present)
+        yield submission.finding("classes-not-predicted", "note", message, fix, "detection_name")
+
+
+def _conventions(submission: Submission, found: Evaluation) -> Iterator[Finding]:
+    """Those that show when the boxes are taken as detections."""
+    truth, before = found.truth, found.metrics
+    earlier = False
+
+    def effect(fixed: Boxes, field: str) -> tuple[str, dict[str, float]]:
+        nonlocal before, earlier
+        if field in ("size", "rotation", "velocity"):
+            return _UNUSED, before
+        try:
+            before = evaluate(truth, fixed, found.protocol, found.timeline, found.workers).metrics
+        except RepeatedIds:
+            return "Fix the ids as well.", before
+        also, earlier = " as well" * earlier, True
+        amotas = before["amota"], found.metrics["amota"]
+        return "With this fixed{}, AMOTA would be {:.4f} instead of {:.4f}.".format(
+            also, *amotas
+        ), before
+
+    boxes = found.predicted
+    as_detections = detection.evaluate(
+        truth, boxes, boxes.sample, found.protocol.boxes, found.workers
+    )
+    yield from diagnose(replace(submission, foreign_tokens={}), as_detections, effect)

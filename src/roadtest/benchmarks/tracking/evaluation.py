@@ -1,0 +1,171 @@
+"""From boxes with ids to AMOTA, the CLEAR figures and HOTA, keeping counts for each scene."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from roadtest.base.arrays import F64, U8
+from roadtest.base.errors import InputError, shortened
+from roadtest.base.parallel import parallel_map
+from roadtest.benchmarks.detection.filters import Removed, over_limit, removal_reasons
+from roadtest.benchmarks.detection.truth import GroundTruth
+from roadtest.benchmarks.tracking.protocol import TrackingProtocol
+from roadtest.metrics.tracking import hota
+from roadtest.metrics.tracking.clear import COUNTS, FIGURES, Matcher, Pass, figures, thresholds
+from roadtest.metrics.tracking.tracks import Timeline, TrackBoxes, given_tracks, without_gaps
+from roadtest.model.boxes import Boxes
+
+OFFICIAL = ("amota", "amotp", *FIGURES)
+_SUMMED = ("mt", "ml", "tp", "fp", "fn", "ids", "frag")  # Over classes. The others are averaged.
+_PARALLEL_BOXES = 20_000
+
+
+class RepeatedIds(InputError):
+    """So many boxes share an id with a matched one that recall would exceed 1."""
+
+
+@dataclass(frozen=True, eq=False)
+class ClassResult:
+    """At T recalls, from 1 downwards. `matcher.run` gives a pass at any other threshold."""
+
+    protocol: TrackingProtocol
+    matcher: Matcher
+    unlimited: Pass
+    recalls: F64  # (T,)
+    confidence: F64  # (T,) NaN where the recall is not reached
+    counts: F64  # (T, scenes, COUNTS) likewise
+
+    @cached_property
+    def curves(self) -> dict[str, F64]:
+        found = figures(self.counts.sum(axis=1), self.protocol.frame_s)
+        boxes = len(self.matcher.truth)
+        if not boxes or not np.isnan(self.confidence).all():
+            return found
+        implied, worst = (
+            {"ml": self.matcher.objects, "gt": boxes, "fn": boxes},
+            self.protocol.metric_worst,
+        )
+        values = {
+            name: implied.get(name, math.nan) if worst[name] == -1 else worst[name]
+            for name in FIGURES
+        }
+        return {name: np.full(len(self.recalls), float(value)) for name, value in values.items()}
+
+    @property
+    def best(self) -> int:
+        """The entry with the highest MOTA, and of equals the highest recall."""
+        return int(np.argmax(np.nan_to_num(self.curves["mota"], nan=-math.inf)))
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        means = {}
+        for name, of in (("amota", "motar"), ("amotp", "motp")):
+            unknown = np.isnan(self.curves[of])
+            values = np.where(unknown, self.protocol.metric_worst[name], self.curves[of])
+            means[name] = math.nan if unknown.all() else float(values.mean())
+        return means | {name: float(values[self.best]) for name, values in self.curves.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    protocol: TrackingProtocol
+    truth: GroundTruth
+    timeline: Timeline
+    predicted: Boxes  # In the global frame, with the truth's samples.
+    removed: U8
+    given: tuple[TrackBoxes, TrackBoxes]  # Truth and predictions, with their gaps.
+    workers: int | None
+
+    @cached_property
+    def classes(self) -> list[ClassResult]:
+        return self._classes(backwards=True)
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        return over_classes([result.metrics for result in self.classes])
+
+    def corrected(self) -> list[ClassResult]:
+        """With each box that fills a gap where it belongs."""
+        return self._classes(backwards=False)
+
+    def hota_counts(self, min_score: float | None) -> list[F64 | None]:
+        """For each class; None without truth, or if an id is in a frame twice."""
+
+        def of_class(result: ClassResult) -> F64 | None:
+            truth, predicted = result.matcher.truth, result.matcher.predicted
+            if min_score is not None:
+                predicted = predicted.take(np.flatnonzero(predicted.score >= min_score))
+            repeats = (
+                result.matcher.twin.max(initial=-1) >= 0
+                and predicted.earlier_twin().max(initial=-1) >= 0
+            )
+            return (
+                None
+                if repeats or not len(truth)
+                else hota.hota_counts(truth, predicted, self.timeline)
+            )
+
+        return list(parallel_map(of_class, self.classes, self.workers))
+
+    def _classes(self, *, backwards: bool) -> list[ClassResult]:
+        protocol, timeline = self.protocol, self.timeline
+        sides = [without_gaps(given, timeline, backwards=backwards) for given in self.given]
+        recalls = np.linspace(protocol.min_recall, 1, protocol.num_thresholds).round(12)[::-1]
+
+        def of_class(label: int) -> ClassResult:
+            truth, predicted = (side.take(np.flatnonzero(side.label == label)) for side in sides)
+            matcher = Matcher(truth, predicted, timeline, protocol.dist_th_tp)
+            unlimited = matcher.run()
+            matched = matcher.matched_boxes(unlimited)
+            if len(matched) > len(truth):
+                raise self._repeated(predicted.take(np.flatnonzero(matcher.twin >= 0)))
+            confidence = thresholds(predicted.score[matched], len(truth), recalls)
+            counts = np.full((len(recalls), len(unlimited.counts), len(COUNTS)), np.nan)
+            for threshold in np.unique(confidence[~np.isnan(confidence)]).tolist():
+                counts[confidence == threshold] = matcher.run(threshold).counts
+            own_recalls = recalls if len(matched) else np.full(len(recalls), np.nan)
+            return ClassResult(protocol, matcher, unlimited, own_recalls, confidence, counts)
+
+        return list(parallel_map(of_class, range(len(protocol.classes)), self.workers))
+
+    def _repeated(self, twins: TrackBoxes) -> RepeatedIds:
+        row = twins.row[np.argmax(twins.track == np.bincount(twins.track).argmax())]
+        name = self.predicted.track_ids[self.predicted.track[row]]
+        return RepeatedIds(
+            f"The id {shortened(repr(name))} is on several boxes of one sample, such as "
+            f"{self.predicted.locate(int(row))[0]!r}, and so many ids are that recall would exceed "
+            "1. Give each object an id of its own."
+        )
+
+
+def evaluate(
+    truth: GroundTruth,
+    predicted: Boxes,
+    protocol: TrackingProtocol,
+    timeline: Timeline,
+    workers: int | None,
+) -> Evaluation:
+    """`predicted` has the truth's samples, and codes the protocol's names as the truth does."""
+    removed = removal_reasons(predicted, truth.around, protocol.boxes)
+    removed[over_limit(predicted, protocol.max_boxes_per_sample)] = Removed.OVER_LIMIT
+    given = (
+        given_tracks(truth.boxes, truth.removed == 0, timeline),
+        given_tracks(predicted, removed == 0, timeline),
+    )
+    workers = workers if len(predicted) > _PARALLEL_BOXES else 1
+    return Evaluation(protocol, truth, timeline, predicted, removed, given, workers)
+
+
+def over_classes(by_class: list[dict[str, float]]) -> dict[str, float]:
+    """Sums or means, without the classes that have no value."""
+    overall = {}
+    for name in by_class[0]:
+        known = np.array([each[name] for each in by_class if not math.isnan(each[name])])
+        overall[name] = float(
+            known.sum() if name in _SUMMED else known.mean() if known.size else math.nan
+        )
+    return overall

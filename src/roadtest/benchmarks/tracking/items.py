@@ -1,0 +1,59 @@
+"""Every scored box of a tracking run as one table."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import polars as pl
+
+from roadtest.benchmarks.tracking.evaluation import Evaluation
+
+EVENTS = ("match", "switch", "miss", "false", "below_threshold")
+
+
+def items_table(found: Evaluation) -> pl.DataFrame:
+    """The columns are described in docs/tracking.md."""
+    timeline, sources = found.timeline, {"truth": found.truth.boxes, "prediction": found.predicted}
+    ids = {
+        side: pl.Series(list(map(str, boxes.track_ids)), dtype=pl.String)
+        for side, boxes in sources.items()
+    }
+    vocabularies = {
+        "source": list(sources),
+        "scene": found.truth.scenes,
+        "sample_token": found.predicted.samples,
+        "class": found.protocol.classes,
+        "event": EVENTS,
+    }
+    names = {
+        column: pl.Series(words, dtype=pl.Enum(words)) for column, words in vocabularies.items()
+    }
+    parts, before = [], 0
+    for label, result in enumerate(found.classes):
+        truth, predicted = result.matcher.truth, result.matcher.predicted
+        threshold = np.nan_to_num(result.confidence[result.best], nan=-math.inf, neginf=-math.inf)
+        best = result.matcher.run(float(threshold))
+        hits = np.flatnonzero(best.match >= 0)
+        event = np.where(best.match < 0, EVENTS.index("miss"), best.switched)
+        own_event = EVENTS.index("false") + (predicted.score < threshold)
+        partner, own_partner = np.full(len(truth), -1), np.full(len(predicted), -1)
+        own_event[best.match[hits]], own_partner[best.match[hits]] = event[hits], before + hits
+        partner[hits] = before + len(truth) + best.match[hits]
+        sides = [(truth, event, partner), (predicted, own_event, own_partner)]
+        for code, (source, (boxes, events, match)) in enumerate(zip(sources, sides)):
+            columns = {
+                "source": names["source"].new_from_index(code, len(boxes)),
+                "scene": names["scene"].gather(timeline.scene[boxes.frame]),
+                "sample_token": names["sample_token"].gather(timeline.sample[boxes.frame]),
+                "class": names["class"].new_from_index(label, len(boxes)),
+                "track_id": ids[source].gather(sources[source].track[boxes.row]),
+                "score": boxes.score,
+                **dict(zip(["x_m", "y_m"], boxes.position_m.T)),
+                "interpolated": boxes.filled,
+                "event": names["event"].gather(events),
+                "match": pl.Series(match).scatter(np.flatnonzero(match < 0), None),
+            }
+            parts.append(pl.DataFrame(columns))
+        before += len(truth) + len(predicted)
+    return pl.concat(parts, rechunk=False)

@@ -1,0 +1,1 @@
+"""Tracking: tracks as nuScenes builds them, the CLEAR figures, AMOTA and HOTA."""
