@@ -1,1 +1,5 @@
 """Drop-in replacements for official tools."""
+
+from roadtest.compat.importing import install
+
+__all__ = ["install"]

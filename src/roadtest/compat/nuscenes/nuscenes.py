@@ -1,0 +1,240 @@
+"""The `NuScenes` class."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roadtest.base.arrays import F64
+from roadtest.base.errors import some_of
+from roadtest.base.files import user_path
+from roadtest.compat.errors import UsageError
+from roadtest.compat.nuscenes.explorer import NuScenesExplorer
+from roadtest.compat.nuscenes.utils.color_map import get_colormap
+from roadtest.compat.nuscenes.utils.data_classes import (
+    Box,
+    LidarPointCloud,
+    RadarPointCloud,
+    quaternion_of,
+)
+from roadtest.compat.nuscenes.utils.geometry_utils import (
+    BoxVisibility,
+    box_in_image,
+    transform_matrix,
+    view_points,
+    visible,
+)
+from roadtest.compat.nuscenes.utils.map_mask import MapMask
+from roadtest.compat.tables import LazyTable, ListTable
+from roadtest.formats.nuscenes.database import Database
+from roadtest.formats.nuscenes.records import Record
+from roadtest.formats.nuscenes.store import Store
+from roadtest.geometry.cuboids import corners_of
+from roadtest.geometry.rigid import product
+from roadtest.geometry.rotations import normalised
+from roadtest.sensors.frames import between_samples, global_from_ego, global_from_sensor
+
+# Code imports the helpers from here too, since the devkit's module happens to have them.
+__all__ = [
+    "Box",
+    "BoxVisibility",
+    "LidarPointCloud",
+    "MapMask",
+    "NuScenes",
+    "NuScenesExplorer",
+    "RadarPointCloud",
+    "box_in_image",
+    "get_colormap",
+    "transform_matrix",
+    "view_points",
+]
+
+_SMALL = ("category", "attribute", "visibility", "sensor", "log", "scene", "map")
+_TABLES = (
+    *("category", "attribute", "visibility", "instance", "sensor", "calibrated_sensor"),
+    *("ego_pose", "log", "scene", "sample", "sample_data", "sample_annotation", "map"),
+)
+
+
+class NuScenes:
+    """One version of a dataset. `store` is the same data as columns, without any writes."""
+
+    category: ListTable
+    attribute: ListTable
+    visibility: ListTable
+    sensor: ListTable
+    log: ListTable
+    scene: ListTable
+    map: ListTable
+    instance: LazyTable
+    calibrated_sensor: LazyTable
+    ego_pose: LazyTable
+    sample: LazyTable
+    sample_data: LazyTable
+    sample_annotation: LazyTable
+
+    def __init__(
+        self,
+        version: str = "v1.0-mini",
+        dataroot: str | os.PathLike[str] = "/data/sets/nuscenes",
+        verbose: bool = True,
+        map_resolution: float = 0.1,
+        colormap: dict[str, tuple[int, int, int]] | None = None,
+    ) -> None:
+        started = time.perf_counter()
+        self.version, self.dataroot, self.verbose = version, dataroot, verbose
+        self.store = Store(user_path(self.table_root))
+        self._check_opening()
+        labels = [name for name in ("lidarseg", "panoptic") if self.store.path(name).exists()]
+        self.table_names = [*_TABLES, *labels]
+        database = Database(self.store, self.table_names)
+        self._tables: dict[str, ListTable | LazyTable] = {
+            name: ListTable(name, records) if name in _SMALL else LazyTable(database, name)
+            for name, records in database.tables.items()
+        }
+        for name, table in self._tables.items():
+            setattr(self, name, table)
+        self._link_maps(map_resolution)
+        self.colormap = get_colormap() if colormap is None else colormap
+        if labels:
+            self.load_lidarseg_cat_name_mapping()
+            names = (name for _, name in sorted(self.lidarseg_idx2name_mapping.items()))
+            self.colormap = {name: self.colormap[name] for name in names}
+        self.explorer = NuScenesExplorer(self)
+        if verbose:
+            counts = "".join(f"{len(table)} {name},\n" for name, table in self._tables.items())
+            print(f"{counts}roadtest opened {version} in {time.perf_counter() - started:.3f} s.")
+
+    @property
+    def table_root(self) -> str:
+        return os.path.join(self.dataroot, self.version)  # noqa: PTH118 - keeps a leading "./".
+
+    def load_lidarseg_cat_name_mapping(self) -> None:
+        if not all("index" in category for category in self.category):
+            raise UsageError(
+                f"{self.store.path('category')}: categories lack an index. "
+                "Use the file of that name from the lidarseg or panoptic archive."
+            )
+        self.lidarseg_idx2name_mapping = {each["index"]: each["name"] for each in self.category}
+        self.lidarseg_name2idx_mapping = {each["name"]: each["index"] for each in self.category}
+
+    def get(self, table_name: str, token: str) -> Record:
+        """The very dict that the table has: what is written to it stays."""
+        return self._table(table_name).record_of(token)
+
+    def getind(self, table_name: str, token: str) -> int:
+        return self._table(table_name).row_of(token)
+
+    def field2token(self, table_name: str, field: str, query: Any) -> list[str]:
+        return self._table(table_name).tokens_where(field, query)
+
+    def get_sample_data_path(self, sample_data_token: str) -> str:
+        filename: str = self.get("sample_data", sample_data_token)["filename"]
+        return os.path.join(self.dataroot, filename)  # noqa: PTH118
+
+    def get_sample_data(
+        self,
+        sample_data_token: str,
+        box_vis_level: BoxVisibility = BoxVisibility.ANY,
+        selected_anntokens: Iterable[str] | None = None,
+        use_flat_vehicle_coordinates: bool = False,
+    ) -> tuple[str, list[Box], F64 | None]:
+        """The file, the boxes in the sensor's frame, and a camera's intrinsic matrix."""
+        data = self.get("sample_data", sample_data_token)
+        calibration = self.get("calibrated_sensor", data["calibrated_sensor_token"])
+        is_camera = self.get("sensor", calibration["sensor_token"])["modality"] == "camera"
+        intrinsic = np.array(calibration["camera_intrinsic"]) if is_camera else None
+        path = self.get_sample_data_path(sample_data_token)
+        if selected_anntokens is None:
+            boxes = self.get_boxes(sample_data_token)
+        else:
+            boxes = [self.get_box(token) for token in selected_anntokens]
+        if not boxes:
+            return path, [], intrinsic
+
+        if use_flat_vehicle_coordinates:
+            move = global_from_ego(self.get, data).level().inverse()
+        else:
+            move = global_from_sensor(self.get, data).inverse()
+        center_m = move.apply(np.array([box.center for box in boxes]))
+        rotation = product(move.rotation_wxyz, np.array([box.orientation.q for box in boxes]))
+        if intrinsic is not None:
+            rotation = normalised(rotation)
+            size_lwh_m = np.array([box.wlh for box in boxes]).take((1, 0, 2), axis=1)
+            corners_m = corners_of(center_m, size_lwh_m, rotation)
+            seen = visible(corners_m, intrinsic, (data["width"], data["height"]), box_vis_level)
+            boxes = [box for box, shown in zip(boxes, seen.tolist()) if shown]
+            center_m, rotation = center_m[seen], rotation[seen]
+        velocity_mps = move.turn(np.array([box.velocity for box in boxes]).reshape(-1, 3))
+        for box, center, turn, velocity in zip(boxes, center_m, rotation, velocity_mps):
+            box.center, box.orientation, box.velocity = center, quaternion_of(turn), velocity
+        return path, boxes, intrinsic
+
+    def get_box(self, sample_annotation_token: str) -> Box:
+        """In the global frame."""
+        record = self.get("sample_annotation", sample_annotation_token)
+        return Box(
+            record["translation"],
+            record["size"],
+            quaternion_of(np.array([*record["rotation"]], float)),
+            name=record["category_name"],
+            token=record["token"],
+        )
+
+    def get_boxes(self, sample_data_token: str) -> list[Box]:
+        """In the global frame. Between key frames they are interpolated."""
+        data = self.get("sample_data", sample_data_token)
+        boxes = [self.get_box(token) for token in self.get("sample", data["sample_token"])["anns"]]
+        for place, center_m, rotation in zip(*between_samples(self.get, data)):
+            boxes[place].center, boxes[place].orientation = center_m, quaternion_of(rotation)
+        return boxes
+
+    def box_velocity(self, sample_annotation_token: str, max_time_diff: float = 1.5) -> F64:
+        """(3,) from the box's neighbours in its track; NaN without any, or if long apart."""
+        get = self.get
+        own = get("sample_annotation", sample_annotation_token)
+        before = get("sample_annotation", own["prev"]) if own["prev"] else own
+        after = get("sample_annotation", own["next"]) if own["next"] else own
+        steps = bool(own["prev"]) + bool(own["next"])
+        # Each stamp is scaled before subtracting, as in the devkit: that shows in the 7th digit.
+        elapsed_s: float = 1e-6 * get("sample", after["sample_token"])["timestamp"]
+        elapsed_s -= 1e-6 * get("sample", before["sample_token"])["timestamp"]
+        if not steps or elapsed_s > max_time_diff * steps:
+            return np.full(3, np.nan)
+        velocity_mps: F64 = np.subtract(after["translation"], before["translation"]) / elapsed_s
+        return velocity_mps
+
+    def _table(self, name: str) -> ListTable | LazyTable:
+        try:
+            return self._tables[name]
+        except KeyError:
+            raise UsageError(
+                f"There is no table {name!r}. There are {some_of(self.table_names, 20)}."
+            ) from None
+
+    def _check_opening(self) -> None:
+        if not os.path.isdir(self.store.folder):  # noqa: PTH112 - False where it may not be read.
+            found = sorted(path.parent.name for path in self.store.root.glob("*/scene.json"))
+            advice = (
+                f"It has {some_of(found, 10)}" if found else "Unpack the metadata archive there"
+            )
+            raise UsageError(f"{self.dataroot} has no version {self.version!r}. {advice}.")
+        for hook in ("__load_table__", "__make_reverse_index__"):
+            if hasattr(self, hook):
+                raise NotImplementedError(
+                    f"{type(self).__name__} overrides {hook}, which roadtest's drop-in for "
+                    "nuscenes-devkit never calls. Change the records after __init__ instead."
+                )
+
+    def _link_maps(self, resolution_m: float) -> None:
+        map_of_log = {}
+        for record in self.map:
+            record["mask"] = MapMask(str(Path(self.dataroot, record["filename"])), resolution_m)
+            map_of_log.update(dict.fromkeys(record.get("log_tokens", ()), record["token"]))
+        for log in self.log:
+            log["map_token"] = map_of_log.get(log["token"], "")

@@ -1,0 +1,1 @@
+"""Boxes, point clouds, geometry and splits."""

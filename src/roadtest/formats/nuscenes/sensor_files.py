@@ -1,0 +1,107 @@
+"""The files beside the tables: lidar and radar scans, and CAN bus messages."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from roadtest.base.arrays import Array, Mask
+from roadtest.base.errors import InputError, shortened
+from roadtest.base.files import PathLike, read_small_text, reading
+
+LIDAR_FIELDS = ("x", "y", "z", "intensity", "ring")
+RADAR_FIELDS = (
+    *("x", "y", "z", "dyn_prop", "id", "rcs", "vx", "vy", "vx_comp", "vy_comp"),
+    *("is_quality_valid", "ambig_state", "x_rms", "y_rms", "invalid_state", "pdh0"),
+    *("vx_rms", "vy_rms"),
+)
+# The states that the devkit keeps by default: valid, not stopped, and unambiguous in Doppler.
+TRUSTED_RADAR = {"invalid_state": range(1), "dyn_prop": range(7), "ambig_state": range(3, 4)}
+CAN_MESSAGES = (
+    *("ms_imu", "pose", "steeranglefeedback", "vehicle_monitor", "zoesensors", "zoe_veh_info"),
+    *("meta", "route"),
+)
+_UNPACK = "Unpack the file again."
+
+
+def read_lidar(path: PathLike) -> Array:
+    """(5, N) float32, a row for each of `LIDAR_FIELDS`."""
+    with reading(Path(path)):
+        data = np.fromfile(path, np.uint8)
+    if len(data) % (4 * len(LIDAR_FIELDS)):
+        raise InputError(
+            f"{path}: {len(data):,} bytes are no whole number of points, each five float32 "
+            f"({', '.join(LIDAR_FIELDS)}). {_UNPACK}"
+        )
+    return data.view("<f4").reshape(-1, len(LIDAR_FIELDS)).T
+
+
+def read_radar(path: PathLike) -> Array:
+    """(18, N) float64 from a binary PCD file, a row for each of `RADAR_FIELDS`."""
+    with reading(Path(path)):
+        data = Path(path).read_bytes()
+    last_line = re.search(rb"^DATA[ \t]+binary[ \t\r]*\n", data, re.MULTILINE)
+    try:
+        lines = data[: last_line.start() if last_line else 0].decode("latin-1").splitlines()
+        header = {words[0]: words[1:] for words in map(str.split, lines) if words}
+        kinds = [f"<{kind.lower()}{size}" for kind, size in zip(header["TYPE"], header["SIZE"])]
+        if not all(re.fullmatch("<f[248]|<[iu][1248]", kind) for kind in kinds):
+            raise ValueError
+        layout = np.dtype(list(zip(RADAR_FIELDS, kinds)))
+        count = int(header["WIDTH"][0]) * int(header["HEIGHT"][0])
+        if len(kinds) != len(RADAR_FIELDS) or count < 0 or set(header.get("COUNT", ())) - {"1"}:
+            raise ValueError
+    except (LookupError, ValueError):
+        raise InputError(
+            f"{path}: this is no nuScenes radar scan. Give a PCD file whose header has WIDTH, "
+            f"HEIGHT, the SIZE and TYPE of {len(RADAR_FIELDS)} single fields, and DATA binary."
+        ) from None
+    body = data[last_line.end() if last_line else 0 :]
+    if len(body) < count * layout.itemsize:
+        whole = len(body) // layout.itemsize
+        raise InputError(f"{path}: it ends after {whole:,} of its {count:,} points. {_UNPACK}")
+    points = np.frombuffer(body, layout, count)
+    with np.errstate(invalid="ignore"):
+        fields = np.array([points[name] for name in RADAR_FIELDS], float)
+    # A scan without returns is written as one point of NaN.
+    return fields[:, :0] if np.isnan(fields[:, :1]).any() else fields
+
+
+def in_states(radar: Array, **states: Iterable[int]) -> Mask:
+    """Which points of a scan have one of the given states in each named field."""
+    kept = np.ones(radar.shape[1], bool)
+    for field, allowed in states.items():
+        kept &= (radar[RADAR_FIELDS.index(field), :, None] == list(allowed)).any(axis=1)
+    return kept
+
+
+def read_can_messages(folder: Path, scene: str, message: str) -> Any:
+    """A list of messages. For `route` it is a list of points, and for `meta` a dict."""
+    if message not in CAN_MESSAGES:
+        raise InputError(f"There is no CAN message {message!r}. Use {', '.join(CAN_MESSAGES)}.")
+    path = folder / f"{scene}_{message}.json"
+    with reading(path):
+        if not path.exists():
+            raise InputError(
+                f"{path} does not exist. Unpack the CAN bus expansion in {folder.parent}, and "
+                "give a scene's name, such as scene-0061. Some scenes have no CAN data."
+            )
+    text = read_small_text(path)
+    try:
+        try:
+            messages = msgspec.json.decode(text)
+        except ValueError:
+            messages = json.loads(text)  # It takes NaN.
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: this is not JSON ({error}). {_UNPACK}") from None
+    if isinstance(messages, dict):
+        return {name.lower(): value for name, value in messages.items()}
+    if not isinstance(messages, list):
+        raise InputError(f"{path}: {shortened(repr(messages))} is no list of messages. {_UNPACK}")
+    return messages
