@@ -23,9 +23,12 @@ from roadtest.formats.nuscenes.results import read_results
 from roadtest.synth import nuscenes as town_files
 from roadtest.synth.town import make_town
 
+TOLERANCES = {"detection": 1e-9, "tracking": 1e-6}
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", choices=TOLERANCES)
     parser.add_argument("--peer-python", required=True, help="a Python with nuscenes-devkit 1.2.0")
     parser.add_argument("--data", type=Path, help="a data root; by default, a generated town")
     parser.add_argument("--results", type=Path, help="a plain JSON result file for --data")
@@ -44,19 +47,21 @@ def main() -> None:
         if job.data is None:
             town = make_town(scenes=job.scenes)
             job.data, job.results = town_files.write_detection_example(town, scratch)
+            if job.task == "tracking":
+                job.results = town_files.write_tracking_example(town, scratch)
             job.version, job.split = town_files.VERSION, town_files.SPLIT
         compare(job, scratch)
 
 
 def compare(job: argparse.Namespace, scratch: Path) -> None:
-    script = Path(__file__).with_name("devkit_detection.py")
+    script = Path(__file__).with_name(f"devkit_{job.task}.py")
     peer = timed(
         [job.peer_python, script, job.results, job.data, job.version, job.split, scratch / "peer"]
     )
     peer_bytes = largest_child_bytes()
     peer_core_s = json.loads(peer.output.splitlines()[-1])["filters_and_matching_s"]
 
-    plain = [sys.executable, "-m", "roadtest", "score", "detection", job.results]
+    plain = [sys.executable, "-m", "roadtest", "score", job.task, job.results]
     plain += ["--data", job.data, "--version", job.version, "--split", job.split]
     whole = [*plain, "--out", scratch / "ours"]
 
@@ -83,17 +88,20 @@ def compare(job: argparse.Namespace, scratch: Path) -> None:
     print("|---|---|---|---|---|")
     print(f"| devkit, whole | {peer.wall_s:.1f} | {peer.cpu_s:.1f} | {peer_bytes / 1e9:.2f} | |")
     for name, runs in commands.items():
-        row(f"command, {name}", runs, peer.wall_s, memory.get(name))
+        row(f"command, {name}", runs, min(peer.wall_s, peer.cpu_s), memory.get(name))
     print(f"| devkit, filters and matching | {peer_core_s:.2f} | | | |")
     expected = json.loads((scratch / "peer" / "metrics_summary.json").read_text())
     gap = max(gap, time_arrays(job, peer_core_s, expected))
     print(f"\nLargest difference from the devkit's files: {gap:.1e}")
-    if not gap <= 1e-9:
+    if not gap <= TOLERANCES[job.task]:
         raise SystemExit("The numbers disagree.")
 
 
 def time_arrays(job: argparse.Namespace, peer_s: float, expected: dict[str, Any]) -> float:
-    boxes, store = read_results(job.results).boxes, roadtest.open(job.data, job.version)
+    boxes, store = (
+        read_results(job.results, task=job.task).boxes,
+        roadtest.open(job.data, job.version),
+    )
     columns = (
         "center_m",
         "size_lwh_m",
@@ -107,11 +115,12 @@ def time_arrays(job: argparse.Namespace, peer_s: float, expected: dict[str, Any]
     def collect() -> roadtest.Detections:
         found = roadtest.Detections("global", classes=boxes.classes, attributes=boxes.attributes)
         for sample, start, end in zip(boxes.samples, boxes.sample_start, boxes.sample_start[1:]):
-            found.add(sample, **{name: getattr(boxes, name)[start:end] for name in columns})
+            batch = {name: getattr(boxes, name)[start:end] for name in columns}
+            found.add(sample, track_id=boxes.track[start:end] if boxes.track_ids else None, **batch)
         return found
 
-    def score(found: roadtest.Detections) -> roadtest.DetectionRun:
-        return roadtest.score_detection(found, store, split=job.split)
+    def score(found: roadtest.Detections) -> Any:
+        return getattr(roadtest, f"score_{job.task}")(found, store, split=job.split)
 
     def repeated(call: Callable[[], object]) -> list[Measure]:
         runs = []
@@ -123,7 +132,7 @@ def time_arrays(job: argparse.Namespace, peer_s: float, expected: dict[str, Any]
 
     found = collect()
     summary = score(found).official_summary()
-    row("arrays: `score_detection`", repeated(lambda: score(found)), peer_s)
+    row(f"arrays: `score_{job.task}`", repeated(lambda: score(found)), peer_s)
     row("arrays: `add` for every sample as well", repeated(lambda: score(collect())), peer_s)
     return difference(summary, expected)
 
