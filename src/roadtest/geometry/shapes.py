@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, starts_of
+from roadtest.base.arrays import F64, I64, group_of_rows, rows_of_groups, starts_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,11 @@ class Shapes:
         start = self.point_start[self.chain_start[shape] : self.chain_start[shape + 1] + 1]
         return [self.points_m[first:end] for first, end in zip(start, start[1:])]
 
+    def take(self, shapes: I64) -> Shapes:
+        chains, chain_start = rows_of_groups(self.chain_start, shapes)
+        points, point_start = rows_of_groups(self.point_start, chains)
+        return Shapes(chain_start, point_start, self.points_m[points])
+
     @cached_property
     def shape_start(self) -> I64:
         """(N + 1,) where each shape's points begin."""
@@ -63,3 +68,12 @@ class Shapes:
         step_m[self.point_start[self.point_start < len(step_m)]] = 0
         station_m: F64 = np.cumsum(step_m)
         return station_m
+
+    @cached_property
+    def ring_area_m2(self) -> F64:
+        """(C,) what each closed chain encloses: positive if it runs anticlockwise."""
+        chain = group_of_rows(self.point_start)
+        x, y = (self.points_m - self.points_m[self.point_start[chain]]).T
+        # Each ring's first point is now the origin, so the step to the next ring adds nothing.
+        doubled = x * np.roll(y, -1) - y * np.roll(x, -1)
+        return np.bincount(chain, doubled, len(self.point_start) - 1) / 2
