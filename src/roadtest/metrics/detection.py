@@ -132,13 +132,13 @@ def curves(
 
     rising_score = score[hit_ranks[::-1]]
     by_score = [
-        np.interp(confidence[::-1], rising_score, _running_mean(error, backfill)[::-1])[::-1]
+        np.interp(confidence[::-1], rising_score, running_mean(error, backfill)[::-1])[::-1]
         for error in errors
     ]
     return Curves(precision, confidence, np.array(by_score))
 
 
-def _running_mean(error: F64, backfill: bool) -> F64:
+def running_mean(error: F64, backfill: bool) -> F64:
     known = ~np.isnan(error)
     if known.all():
         return np.cumsum(error) / np.arange(1, len(error) + 1)

@@ -1,0 +1,1 @@
+"""The devkit's evaluation code."""

@@ -1,0 +1,1 @@
+"""What detection and tracking share."""
