@@ -54,6 +54,16 @@ def test_numpy_in_every_protocol(tmp_path, protocol):
     assert list(map(pickles.number_of, found[1])) == numbers
 
 
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_numpy_strings_as_keys(tmp_path, protocol):
+    """As looping over an array of tokens gives them."""
+    content = [np.float64(0.5), dict(zip(np.array(["ab", "b", "cdé"]), np.arange(3.0)))]
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps(content, protocol))
+    number, found = pickles.load(tmp_path / "a.pkl", (), list)
+    assert pickles.number_of(number) == 0.5
+    assert {key: pickles.number_of(n) for key, n in found.items()} == {"ab": 0, "b": 1, "cdé": 2}
+
+
 values = st.recursive(
     st.none() | st.floats(allow_nan=False) | st.sampled_from(["a", "unused", b"\x94](", int, 300]),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.sampled_from("abc"), inner),

@@ -7,6 +7,7 @@ interpret afterwards, the same under every version of NumPy.
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import io
 import lzma
@@ -67,9 +68,27 @@ class _Encoded(Holder):
     pass
 
 
+class _HasTextError(Exception):
+    """The pickle has NumPy strings, which may be keys, and so must be read as strings at once."""
+
+
+class _NumberType(_Stateful):
+    def __init__(self, code: str, *arguments: Any) -> None:
+        if code[:1] == "U":
+            raise _HasTextError
+        super().__init__(code, *arguments)
+
+
+class _Scalar(Holder):
+    def __new__(cls, dtype: Any, raw: Any) -> Any:
+        if dtype.arguments[0][:1] != "U":
+            return slice(dtype, raw)
+        return _bytes_of(raw).decode("utf-32-be" if dtype.state[1] == ">" else "utf-32-le")
+
+
 # A metric cache has 15,000 scalars, and `slice` is the quickest built-in holder of two arguments.
 _STAND_INS: dict[str, Any] = {
-    "numpy.dtype": _Stateful,
+    "numpy.dtype": _NumberType,
     "numpy.ndarray": _Array,
     "_codecs.encode": _Encoded,  # Bytes, in protocol 2.
     "collections.OrderedDict": dict,
@@ -83,17 +102,22 @@ _STAND_INS: dict[str, Any] = {
         }.items()
     },
 }
+_STAND_INS_WITH_TEXT = {
+    name: {slice: _Scalar, _NumberType: _Stateful}.get(stand_in, stand_in)
+    for name, stand_in in _STAND_INS.items()
+}
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, path: Path, allowed: Collection[str]) -> None:
+    def __init__(self, data: bytes, path: Path, allowed: Collection[str], *, text: bool) -> None:
         super().__init__(io.BytesIO(data))
         self._path, self._allowed = path, allowed
+        self._stand_ins = _STAND_INS_WITH_TEXT if text else _STAND_INS
 
     def find_class(self, module: str, name: str) -> Any:
         named = f"{module}.{name}"
-        if named in _STAND_INS:
-            return _STAND_INS[named]
+        if named in self._stand_ins:
+            return self._stand_ins[named]
         if named in self._allowed:
             return Holder
         raise InputError(
@@ -121,7 +145,10 @@ def load(
 
 def _content(path: Path, allowed: Collection[str], unused: Collection[str]) -> Any:
     try:
-        return _Unpickler(without_lists(_unpacked(path), unused), path, allowed).load()
+        data = without_lists(_unpacked(path), unused)
+        with contextlib.suppress(_HasTextError):
+            return _Unpickler(data, path, allowed, text=False).load()
+        return _Unpickler(data, path, allowed, text=True).load()
     except InputError:
         raise
     except (pickle.UnpicklingError, lzma.LZMAError, EOFError, MemoryError, *MISMATCHES) as error:
