@@ -12,6 +12,7 @@ from support import checks, command
 
 import roadtest
 from roadtest import InputError, score_driving
+from roadtest.formats.navsim.labels import claimed
 from roadtest.geometry.plane import placed
 from roadtest.synth.navsim import write_driving_example
 from roadtest.synth.town import make_town
@@ -167,6 +168,22 @@ def test_labels_resume(small, tmp_path, monkeypatch):
     assert_column(labels[token]["score"], expected["filtered_score"].to_numpy(), "score")
     with pytest.raises(InputError, match="differ in: vocabulary"):
         roadtest.label(small.poses[1], small.scenes, out)
+
+
+def test_a_second_labelling_run_is_kept_out(small, tmp_path):
+    out, folder = tmp_path / "labels.pkl", tmp_path / "labels.pkl.shards"
+    with claimed(folder, out), pytest.raises(InputError, match="another run is labelling"):
+        roadtest.label(small.poses[0], small.scenes, out)
+    assert not any(folder.iterdir())
+
+
+def test_labelling_clears_up_after_a_killed_run(small, tmp_path):
+    (tmp_path / "labels.pkl.shards").mkdir()
+    for name in ("labels.pkl.shards/shard-000000.npz", "labels.pkl", "other.pkl"):
+        (tmp_path / f"{name}.0123456789ab.partial").touch()
+    roadtest.label(small.poses[0], small.scenes, tmp_path / "labels.pkl")
+    left = sorted(path.name for path in tmp_path.iterdir())
+    assert left == ["labels.pkl", "other.pkl.0123456789ab.partial"]
 
 
 def test_labels_as_a_pickle(small, tmp_path):

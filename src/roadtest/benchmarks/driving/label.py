@@ -42,6 +42,10 @@ class _Shard:
     step_s: float
     batch_wide: bool
 
+    @property
+    def path(self) -> Path:
+        return files.shard_path(self.vocabulary.parent, self.number)
+
 
 def label(
     vocabulary: Any,
@@ -88,36 +92,33 @@ def label(
         "shard_scenes": size,
         "tokens": tokens,
     }
-    saved = _begin(folder, settings, poses)
-    shards = {
-        number: tokens[at : at + size] for number, at in enumerate(range(0, len(tokens), size))
-    }
-    to_do = {n: some for n, some in shards.items() if not files.shard_path(folder, n).exists()}
-    count = sum(map(len, to_do.values()))
-    if count < len(tokens):
-        announce(
-            f"{len(tokens) - count:,} of {counted(len(tokens), 'scene')} are labelled already."
-        )
-    tasks = (
-        _Shard(n, job.only(some), saved, step_s, progress == "batch") for n, some in to_do.items()
-    )
-    title = f"Labelling {counted(len(poses), 'plan')} in {counted(count, 'scene')}"
+    with files.claimed(folder, out):
+        saved = _begin(folder, settings, poses)
+        shards = [
+            _Shard(number, job.only(tokens[at : at + size]), saved, step_s, progress == "batch")
+            for number, at in enumerate(range(0, len(tokens), size))
+        ]
+        _write_missing(shards, len(poses), workers)
+        if as_pickle:
+            names = [name for name in job.rules.terms if name != EC]
+            files.write_label_pickle(out, files.Labels(folder), [*names, "pdm_score"])
+            with contextlib.suppress(OSError):
+                for path in [*(shard.path for shard in shards), saved, folder / files.MANIFEST]:
+                    path.unlink()
+                folder.rmdir()
+    return out
+
+
+def _write_missing(shards: list[_Shard], plans: int, workers: int | None) -> None:
+    to_do = [shard for shard in shards if not shard.path.exists()]
+    count, total = (sum(len(shard.job.scenes) for shard in some) for some in (to_do, shards))
+    if count < total:
+        announce(f"{total - count:,} of {counted(total, 'scene')} are labelled already.")
+    title = f"Labelling {counted(plans, 'plan')} in {counted(count, 'scene')}"
     with progress_bar(title, count, quiet=not count) as advance:
         many = len(to_do) >= _TASKS_FOR_PROCESSES
-        for done in parallel_map(_write_shard, tasks, workers, processes=many):
+        for done in parallel_map(_write_shard, to_do, workers, processes=many):
             advance(done)
-    if as_pickle:
-        names = [name for name in job.rules.terms if name != EC]
-        files.write_label_pickle(out, files.Labels(folder), [*names, "pdm_score"])
-        with contextlib.suppress(OSError):
-            for path in [
-                *(files.shard_path(folder, n) for n in shards),
-                saved,
-                folder / files.MANIFEST,
-            ]:
-                path.unlink()
-            folder.rmdir()
-    return out
 
 
 def _tokens(scenes: Scenes, split: PathLike | None) -> list[str]:
@@ -135,7 +136,7 @@ def _tokens(scenes: Scenes, split: PathLike | None) -> list[str]:
 
 def _begin(folder: Path, settings: dict[str, Any], poses: Array) -> Path:
     """Start a folder of labels, or check that it was started for the same job."""
-    saved = folder / "labelled-vocabulary.npy"
+    saved = folder / files.VOCABULARY
     if (folder / files.MANIFEST).exists():
         earlier = files.read_manifest(folder)
         if changed := [key for key in settings if earlier.get(key) != settings[key]]:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import glob
 import json
+import os
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,7 +20,7 @@ from roadtest.formats import pickles
 from roadtest.formats.arrays import read_npz
 
 FORMAT = 1
-MANIFEST = "labels.json"
+MANIFEST, VOCABULARY = "labels.json", "labelled-vocabulary.npy"
 
 
 class Labels(Mapping[str, dict[str, Array]]):
@@ -48,6 +52,36 @@ class Labels(Mapping[str, dict[str, Array]]):
                 )
             held = self._held = shard, read_npz(shard_path(self.folder, shard))
         return {name: values[row].copy() for name, values in held[1].items() if name != "tokens"}
+
+
+@contextlib.contextmanager
+def claimed(folder: Path, out: Path) -> Iterator[None]:
+    """Keep other runs out of the folder, and remove the half-written files of killed ones."""
+    with contextlib.ExitStack() as stack:
+        with writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        try:
+            if sys.platform != "win32":
+                import fcntl
+
+                handle = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, handle)
+                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                for name in ("shard-*.npz", MANIFEST, VOCABULARY):
+                    _sweep(folder, name)
+                _sweep(out.parent, glob.escape(out.name))
+        except BlockingIOError:
+            raise InputError(
+                f"{folder}: another run is labelling there. Wait for it, or choose another place."
+            ) from None
+        except OSError:  # Some network disks have no locks.
+            pass
+        yield
+
+
+def _sweep(folder: Path, pattern: str) -> None:
+    for path in folder.glob(f"{pattern}.{'[0-9a-f]' * 12}.partial"):
+        path.unlink()
 
 
 def shard_path(folder: Path, shard: int) -> Path:
