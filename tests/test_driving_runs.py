@@ -106,6 +106,20 @@ def test_stages_and_traffic_follow_the_submission(small):
         score_driving({t: p[0] for t, p in list(small.plans.items())[:-1]}, small.scenes, **options)
 
 
+def test_a_scene_filter_given_for_a_two_stage_split(small, tmp_path):
+    """NAVSIM gives both files the same name."""
+    first, second = ([t for t in small.tokens if len(t) == length] for length in (16, 17))
+    path = tmp_path / "scene_filter" / "two_stage.yaml"
+    path.parent.mkdir()
+    path.write_text(json.dumps({"tokens": first, "reactive_synthetic_initial_tokens": second}))
+    with pytest.raises(InputError, match=r"no reactive_all_mapping.*one folder up"):
+        score_driving(small.folder / "submission.pkl", small.scenes, split=path)
+    run = score_driving(small.first_stage(0), small.scenes, split=path)
+    assert "second-stage-missing" in checks(run)
+    labels = roadtest.label(small.poses[0], small.scenes, tmp_path / "labels", split=path)
+    assert list(roadtest.Labels(labels)) == first + second
+
+
 def test_processes_give_the_same_run(drive, monkeypatch):
     expected = score_driving(drive[1], drive[0], workers=1).items()
     monkeypatch.setattr("roadtest.benchmarks.driving.evaluation._SCENES_FOR_PROCESSES", 1)

@@ -248,7 +248,7 @@ def test_a_split_with_its_filter_beside_it(tmp_path):
         ("", "not a split"),
         ("tokens: [a", "not YAML"),
         ("data_split: test", "no scene_filter"),
-        ("defaults: [{scene_filter: gone}]", r"gone\.yaml: cannot read"),
+        ("defaults: [{scene_filter: gone}]", r"gone\.yaml, which is not there.*copy both"),
         ("tokens: abc", "Give a list"),
         ("max_scenes: 5", "max_scenes"),
         ("tokens: &a [b]\nlog_names: *a", "line 2 has an alias"),

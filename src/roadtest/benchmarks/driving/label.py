@@ -125,7 +125,7 @@ def _tokens(scenes: Scenes, split: PathLike | None) -> list[str]:
     if split is None:
         return list(scenes)
     chosen = read_split(user_path(split))
-    second = [token for group in chosen.groups for token in group.tokens]
+    second = [token for group in chosen.groups for token in group.tokens] or [*chosen.second_stage]
     tokens = list(dict.fromkeys(first_stage_of(scenes, chosen) + second))
     if not tokens:
         raise InputError(

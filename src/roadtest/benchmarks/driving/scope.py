@@ -50,6 +50,13 @@ def choose_scope(
             f"{file or 'The submission'} has second-stage plans, and only the split says which "
             "scenes belong together. Give its YAML (--split), such as navhard_two_stage.yaml."
         )
+    if has_second and split and split.second_stage and not split.groups:
+        outer = split.path.parent.name == "scene_filter"
+        raise InputError(
+            f"{split.path}: it lists second-stage scenes, but has no reactive_all_mapping to say "
+            "which belong together. Give "
+            + ("the file of this name one folder up." if outer else "a split that has one.")
+        )
     groups = list(split.groups) if split and has_second else []
     wanted = [token for group in groups for token in group.tokens] or first_stage_of(scenes, split)
     if split is None:
@@ -87,7 +94,7 @@ def choose_scope(
             raise InputError(f"{scenes.folder}: {message} Cache them. {skip}")
         fix = "As in NAVSIM, the score covers only the rest. Cache them for the benchmark's number."
         findings.append(Finding("scenes-missing", "warning", message, fix, str(scenes.folder)))
-    if split and split.groups and not groups:
+    if split and (split.groups or split.second_stage) and not groups:
         message = f"Split {split.path.stem} has two stages, but no plan is for the second."
         fix = "This is the one-stage score. Plan for the second-stage scenes too."
         findings.append(Finding("second-stage-missing", "warning", message, fix, file))

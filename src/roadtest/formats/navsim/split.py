@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from roadtest.base.files import read_small_text
 _MOST_DEPTH = 20
 _NULLS = ("", "~", "null", "Null", "NULL")
 _FILTER_KEYS = ("tokens", "log_names", "max_scenes")
+_SECOND_STAGE_KEYS = ("reactive_synthetic_initial_tokens", "synthetic_scene_tokens")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Split:
     tokens: tuple[str, ...] | None
     logs: tuple[str, ...] | None
     groups: tuple[Group, ...]
+    second_stage: tuple[str, ...]  # As the scene filter lists them, which is without their groups.
 
 
 def read_split(path: Path) -> Split:
@@ -43,7 +46,13 @@ def read_split(path: Path) -> Split:
     defaults = content.get("defaults")
     for default in defaults if isinstance(defaults, list) else []:
         if isinstance(default, dict) and isinstance(name := default.get("scene_filter"), str):
-            named = _read_yaml(path.parent / "scene_filter" / f"{name.removesuffix('.yaml')}.yaml")
+            beside = path.parent / "scene_filter" / f"{name.removesuffix('.yaml')}.yaml"
+            if not os.path.exists(beside):  # noqa: PTH110
+                raise InputError(
+                    f"{path}: its scenes are listed in {beside}, which is not there. Give the "
+                    "split where it lies in NAVSIM's train_test_split folder, or copy both files."
+                )
+            named = _read_yaml(beside)
             scene_filter = named | (scene_filter if isinstance(scene_filter, dict) else {})
     if scene_filter is None and any(key in content for key in _FILTER_KEYS):
         scene_filter = content
@@ -57,7 +66,9 @@ def read_split(path: Path) -> Split:
             "does not keep. Set it to null, and list the tokens."
         )
     tokens, logs = (_names(path, key, scene_filter.get(key, "")) for key in ("tokens", "log_names"))
-    return Split(path, tokens, logs, _groups(path, content.get("reactive_all_mapping", "")))
+    second = (_names(path, key, scene_filter.get(key, "")) or () for key in _SECOND_STAGE_KEYS)
+    groups = _groups(path, content.get("reactive_all_mapping", ""))
+    return Split(path, tokens, logs, groups, next(filter(None, second), ()))
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
