@@ -180,6 +180,18 @@ def test_a_cache_that_cannot_be_written(small, tmp_path, monkeypatch):
     assert np.array_equal(found, expected)
 
 
+def test_a_scene_folder_without_its_file(small, tmp_path):
+    scenes = small.copy_of_cache(tmp_path)
+    *_, before_last, last = scenes
+    for token in (before_last, last):
+        scenes.path(token).unlink()
+    with pytest.raises(InputError, match=f"missing from 2 scene folders, first .*{before_last}"):
+        roadtest.label(small.poses[0], scenes, tmp_path / "labels")
+    assert not (tmp_path / "labels").exists()
+    with pytest.raises(InputError, match=f"{last}. Run NAVSIM's metric caching again"):
+        roadtest.score_plans(scenes, [last], small.poses[:1])
+
+
 def test_finding_the_cache(small):
     with pytest.raises(InputError, match=r"Try .*metric_cache"):
         roadtest.score_plans(small.folder, small.tokens, small.poses)

@@ -78,6 +78,7 @@ def label(
         what, vocabulary = str(vocabulary), read_npy(user_path(vocabulary))
     poses = np.ascontiguousarray(as_poses(vocabulary, "KT", what))
     step_s = checked_plans(job, tokens, poses[None], step_s, what)[2]
+    job.scenes.check_files(tokens)
     job.load(tokens[0])  # A wrong version or a missing map shows before anything is written.
 
     folder = out.with_name(f"{out.name}.shards") if as_pickle else out

@@ -95,10 +95,26 @@ class Scenes(Mapping[str, Scenario]):
                     break
                 advance(1)
 
+    def check_files(self, tokens: Iterable[str]) -> None:
+        """Before long work. Opening does not look, since that is slow on a network disk."""
+        with reading(self.folder):
+            if empty := [token for token in tokens if not self.path(token).exists()]:
+                raise self._lacking(empty)
+
+    def _lacking(self, tokens: list[str]) -> InputError:
+        first = self.path(tokens[0]).parent.relative_to(self.folder)
+        return InputError(
+            f"{self.folder}: {FILE_NAME} is missing from {counted(len(tokens), 'scene folder')}, "
+            f"first {first}. Run NAVSIM's metric caching again, or remove such folders."
+        )
+
     def _entry(self, token: str) -> tuple[Path, Path, str]:
         source = self.path(token)
         with reading(source):
-            stamp = repr(file_stamp(source))
+            try:
+                stamp = repr(file_stamp(source))
+            except FileNotFoundError:
+                raise self._lacking([token]) from None
         return source, self._home.joinpath(self.log_of(token), token), stamp
 
     @cached_property
