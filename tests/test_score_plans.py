@@ -67,6 +67,19 @@ def test_tensors_lists_and_shared_plans(small):
         assert_identical(score_plans(small.scenes, np.array(small.tokens), poses), expected)
 
 
+def test_a_list_of_tensors_with_gradients(small):
+    class Tracked:
+        def __init__(self, values):
+            self.values = values
+
+        def detach(self):
+            return self.values.view(type("", (np.ndarray,), {"element_size": lambda _: 4}))
+
+    found = score_plans(small.scenes, small.tokens, [*map(Tracked, small.poses)])
+    expected = score_plans(small.scenes, small.tokens, small.poses)
+    assert np.array_equal(found["score"], expected["score"])
+
+
 def test_weights(small):
     scores = score_plans(small.scenes, small.tokens, small.poses, weights={EP: 10, LK: 0})
     gates = np.prod([scores[name] for name in V2.gates], axis=0)
