@@ -244,6 +244,12 @@ def test_bad_npz(tmp_path, arrays, words):
         read_submission(tmp_path / "plans.npz")
 
 
+@pytest.mark.parametrize(("given", "step_s"), [(np.float32(0.1), 0.1), (1 / 3, 1 / 3), ([1], 1)])
+def test_the_step_of_an_npz(tmp_path, given, step_s):
+    np.savez(tmp_path / "plans.npz", tokens=["a"], poses=np.zeros((1, 12, 3)), step_s=given)
+    assert read_submission(tmp_path / "plans.npz")["a"].step_s == step_s
+
+
 def test_a_split_with_its_filter_beside_it(tmp_path):
     (tmp_path / "scene_filter").mkdir()
     (tmp_path / "scene_filter" / "mine.yaml").write_bytes(

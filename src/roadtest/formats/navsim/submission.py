@@ -154,5 +154,5 @@ def _from_npz(path: Path) -> Submission:
     if given is not None and (given.size != 1 or given.dtype.kind not in "iuf"):
         raise InputError(f"{path}: step_s must be one number: the seconds between poses.")
     # A float32 0.1 is not 0.1, and would move the plan's last pose.
-    step_s = step_of(poses, None if given is None else round(given.item(), 6), what)
+    step_s = step_of(poses, None if given is None else float(str(given.flat[0])), what)
     return {token: Plans(plan[None], step_s) for token, plan in zip(tokens, poses)}
