@@ -7,6 +7,7 @@ import types
 
 import numpy as np
 import polars as pl
+import pyproj
 import pytest
 import shapely
 from driving_support import TEAM, Editable, assert_column, read_table, rewrite
@@ -21,7 +22,7 @@ from roadtest.formats.navsim import names
 from roadtest.formats.navsim.metric_cache import read_metric_cache
 from roadtest.formats.navsim.split import read_split
 from roadtest.formats.navsim.submission import read_submission
-from roadtest.formats.nuplan_map import find_map, read_map
+from roadtest.formats.nuplan_map import CONNECTOR_AREAS, find_map, read_map
 from roadtest.formats.pickle_thinning import without_lists
 
 
@@ -288,6 +289,26 @@ def test_a_map_agrees_with_the_cache_that_was_made_from_it(case):
     for area, key in enumerate(zip(around.layer, around.ids)):
         for ours, theirs in zip(whole.areas.chains(place[key]), around.areas.chains(area)):
             np.testing.assert_allclose(ours, theirs, 0, 1e-6)
+
+
+def test_a_map_with_its_own_system_and_a_stray_area(small, tmp_path):
+    path = find_map(shutil.copytree(small.maps, tmp_path / "maps"), "las_vegas")
+    path.chmod(0o644)
+    expected, database = read_map(path), sqlite3.connect(path, isolation_level=None)
+    for (trigger,) in list(database.execute("select name from sqlite_master where type='trigger'")):
+        database.execute(f'drop trigger "{trigger}"')
+    database.execute(
+        "insert into gpkg_spatial_ref_sys "
+        "(srs_name, srs_id, organization, organization_coordsys_id, definition) "
+        "values ('', 100000, 'NONE', 100000, ?)",
+        [pyproj.CRS(4326).to_wkt("WKT1_ESRI")],
+    )
+    database.execute("update gpkg_geometry_columns set srs_id = 100000")
+    database.execute(f"insert into {CONNECTOR_AREAS} (lane_connector_fid) values (null)")
+    database.close()
+    found = read_map(path)
+    assert found.ids == expected.ids
+    np.testing.assert_allclose(found.areas.points_m, expected.areas.points_m, 0, 1e-6)
 
 
 def test_damaged_maps(small, tmp_path):

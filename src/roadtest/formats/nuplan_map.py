@@ -91,6 +91,13 @@ def _road_map(database: sqlite3.Connection, name: str) -> RoadMap:
     listed = database.execute("select table_name, column_name, srs_id from gpkg_geometry_columns")
     columns = {table: (column, system) for table, column, system in listed}
 
+    # An srs_id is only a key. GDAL numbers the systems that it does not recognise from 100,000.
+    known = "select srs_id, organization, organization_coordsys_id, definition"
+    crs = {
+        system: f"EPSG:{code}" if str(body).upper() == "EPSG" else text
+        for system, body, code, text in database.execute(f"{known} from gpkg_spatial_ref_sys")
+    }
+
     def rows(table: str, fields: str) -> list[Any]:
         if table not in columns:
             raise ValueError(f"no layer {table}")
@@ -104,7 +111,7 @@ def _road_map(database: sqlite3.Connection, name: str) -> RoadMap:
             [blob and blob[8 + _ENVELOPE_BYTES[blob[3] >> 1 & 7] :] for blob in blobs]
         )
         systems = np.repeat([columns[table][1] for table in tables], np.diff(found.shape_start))
-        return _projected(found, systems, meta["projectedCoordSystem"])
+        return _projected(found, systems, crs, meta["projectedCoordSystem"])
 
     limits = {
         (layer, int(fid)): limit
@@ -122,8 +129,9 @@ def _road_map(database: sqlite3.Connection, name: str) -> RoadMap:
             for fid, blob in rows(
                 table, "lane_connector_fid" if table == CONNECTOR_AREAS else "rowid"
             ):
-                keys.append((layer, int(float(fid))))
-                blobs.append(blob)
+                if fid is not None:  # As in nuPlan, the area of no connector is never found.
+                    keys.append((layer, int(float(fid))))
+                    blobs.append(blob)
     return RoadMap(
         name=name,
         ids=[str(fid) for _, fid in keys],
@@ -134,12 +142,13 @@ def _road_map(database: sqlite3.Connection, name: str) -> RoadMap:
     )
 
 
-def _projected(shapes: Shapes, systems: Any, target: str) -> Shapes:
+def _projected(shapes: Shapes, systems: Any, crs: dict[int, str], target: str) -> Shapes:
     import pyproj
 
     points_m = shapes.points_m.copy()
     for system in np.unique(systems):
-        project = pyproj.Transformer.from_crs(int(system), target, always_xy=True).transform
+        source = crs.get(int(system), int(system))
+        project = pyproj.Transformer.from_crs(source, target, always_xy=True).transform
         points_m[systems == system] = np.column_stack(
             project(*shapes.points_m[systems == system].T)
         )
