@@ -184,6 +184,15 @@ def test_labels_resume(small, tmp_path, monkeypatch):
         roadtest.label(small.poses[1], small.scenes, out)
 
 
+def test_a_bad_vocabulary(small, tmp_path):
+    vocabulary = np.zeros((5, 8, 3))
+    vocabulary[3, 2, 1] = np.nan
+    with pytest.raises(InputError, match=r"pose 2 of plan 3 is \[0\.0, nan"):
+        roadtest.label(vocabulary, small.scenes, tmp_path)
+    with pytest.raises(InputError, match="has no plans"):
+        roadtest.label(vocabulary[:0], small.scenes, tmp_path)
+
+
 def test_a_second_labelling_run_is_kept_out(small, tmp_path):
     out, folder = tmp_path / "labels.pkl", tmp_path / "labels.pkl.shards"
     with claimed(folder, out), pytest.raises(InputError, match="another run is labelling"):

@@ -282,6 +282,11 @@ def test_bad_splits(tmp_path, text, words):
         read_split(tmp_path / "a.yaml")
 
 
+def test_a_split_given_by_name(tmp_path):
+    with pytest.raises(InputError, match=r"navtest is not a file\. Give the path of a YAML"):
+        read_split(tmp_path / "navtest")
+
+
 def test_a_map_agrees_with_the_cache_that_was_made_from_it(case):
     around = case.scenes[case.tokens[0]].road_map
     whole = read_map(find_map(case.maps, around.name))

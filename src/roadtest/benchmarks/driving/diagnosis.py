@@ -68,7 +68,8 @@ def diagnose(
     horizon_s = rules.steps * STEP_S
     short = [t for t in tokens if plans[t].pose.shape[1] * plans[t].step_s < horizon_s - 1e-6]
     if short:
-        message = f"{counted(len(short), 'plan')} end before {horizon_s:g} s, and then stand still."
+        amount = counted(len(short), "scene")
+        message = f"In {amount} the plan ends before {horizon_s:g} s, and then stands still."
         findings.append(
             Finding("plan-short", "warning", message, f"Plan for {horizon_s:g} s.", file, short[0])
         )

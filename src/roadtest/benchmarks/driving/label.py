@@ -23,7 +23,7 @@ from roadtest.benchmarks.driving.plans import Progress, checked_plans
 from roadtest.benchmarks.driving.scope import first_stage_of
 from roadtest.formats.arrays import read_npy
 from roadtest.formats.navsim import labels as files
-from roadtest.formats.navsim.poses import as_poses
+from roadtest.formats.navsim.poses import as_poses, first_unusable
 from roadtest.formats.navsim.scenes import Scenes
 from roadtest.formats.navsim.split import read_split
 from roadtest.metrics.driving.rules import EC, EP
@@ -77,6 +77,13 @@ def label(
     if isinstance(vocabulary, (str, os.PathLike)):
         what, vocabulary = str(vocabulary), read_npy(user_path(vocabulary))
     poses = np.ascontiguousarray(as_poses(vocabulary, "KT", what))
+    if not len(poses):
+        raise InputError(f"{what} has no plans. Give at least one.")
+    if at := first_unusable(poses):
+        raise InputError(
+            f"{what}: pose {at[1]} of plan {at[0]} is {poses[at].tolist()}. "
+            "Give finite metres and radians."
+        )
     step_s = checked_plans(job, tokens, poses[None], step_s, what)[2]
     job.scenes.check_files(tokens)
     job.load(tokens[0])  # A wrong version or a missing map shows before anything is written.

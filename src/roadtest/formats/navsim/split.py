@@ -41,6 +41,11 @@ class Split:
 
 
 def read_split(path: Path) -> Split:
+    if not path.suffix and (os.path.isdir(path) or not os.path.exists(path)):  # noqa: PTH110, PTH112
+        raise InputError(
+            f"The split {path} is not a file. Give the path of a YAML in NAVSIM's "
+            "navsim/planning/script/config/common/train_test_split."
+        )
     content = _read_yaml(path)
     scene_filter = content.get("scene_filter")
     defaults = content.get("defaults")
