@@ -209,6 +209,33 @@ class NuScenes:
         velocity_mps: F64 = np.subtract(after["translation"], before["translation"]) / elapsed_s
         return velocity_mps
 
+    def list_categories(self) -> None:
+        self.explorer.list_categories()
+
+    def list_attributes(self) -> None:
+        self.explorer.list_attributes()
+
+    def list_scenes(self) -> None:
+        self.explorer.list_scenes()
+
+    def list_sample(self, sample_token: str) -> None:
+        self.explorer.list_sample(sample_token)
+
+    def render_pointcloud_in_image(self, sample_token: str, *args: Any, **options: Any) -> None:
+        self.explorer.render_pointcloud_in_image(sample_token, *args, **options)
+
+    def render_sample(self, sample_token: str, *args: Any, **options: Any) -> None:
+        self.explorer.render_sample(sample_token, *args, **options)
+
+    def render_sample_data(self, sample_data_token: str, *args: Any, **options: Any) -> None:
+        self.explorer.render_sample_data(sample_data_token, *args, **options)
+
+    def render_annotation(self, sample_annotation_token: str, *args: Any, **options: Any) -> None:
+        self.explorer.render_annotation(sample_annotation_token, *args, **options)
+
+    def render_instance(self, instance_token: str, *args: Any, **options: Any) -> None:
+        self.explorer.render_instance(instance_token, *args, **options)
+
     def _table(self, name: str) -> ListTable | LazyTable:
         try:
             return self._tables[name]

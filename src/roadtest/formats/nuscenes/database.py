@@ -11,7 +11,7 @@ import numpy as np
 from roadtest.base.arrays import Array
 from roadtest.formats.nuscenes.annotations import linked
 from roadtest.formats.nuscenes.records import RECORD_NEEDS, Completion, Record, Records
-from roadtest.formats.nuscenes.store import Store
+from roadtest.formats.nuscenes.store import Needs, Store
 
 _LINK_NEEDS = {
     "category": ["name"],
@@ -28,9 +28,10 @@ _SENSOR_SOURCES = ("sample_data", "calibrated_sensor", "sensor")
 class Database:
     """Opens its tables at once, so that workers forked later find every index built."""
 
-    def __init__(self, store: Store, tables: Iterable[str]) -> None:
+    def __init__(self, store: Store, tables: Iterable[str], *also: Needs) -> None:
+        """`also` are columns to cache in the same pass over the files."""
         self.store, names = store, list(tables)
-        store.prepare(dict.fromkeys(names, RECORD_NEEDS), _LINK_NEEDS)
+        store.prepare(dict.fromkeys(names, RECORD_NEEDS), _LINK_NEEDS, *also)
         completions = {
             "sample_annotation": (_add_category(store), _CATEGORY_SOURCES),
             "sample_data": (_add_sensor(store), _SENSOR_SOURCES),

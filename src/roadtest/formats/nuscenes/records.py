@@ -18,11 +18,11 @@ from roadtest.base.cache import digest
 from roadtest.base.errors import InputError
 from roadtest.base.files import reading
 from roadtest.formats.nuscenes.store import Store
-from roadtest.formats.nuscenes.tables import SPAN
+from roadtest.formats.nuscenes.tables import HASH, SPAN
 
 Record = dict[str, Any]
 Completion = Callable[[Record, int], None]  # Adds fields to the record of a row.
-RECORD_NEEDS = ("token", SPAN)
+RECORD_NEEDS = ("token", HASH, SPAN)
 BLOCK = 256  # Records that are parsed in one call.
 _BUCKET_BITS = 16
 _decode = msgspec.json.Decoder().decode

@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from roadtest.base.arrays import Array, Mask
+from roadtest.base.arrays import U8, Array, Mask
 from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import PathLike, read_small_text, reading
 
@@ -71,6 +71,20 @@ def read_radar(path: PathLike) -> Array:
         fields = np.array([points[name] for name in RADAR_FIELDS], float)
     # A scan without returns is written as one point of NaN.
     return fields[:, :0] if np.isnan(fields[:, :1]).any() else fields
+
+
+def read_image(path: PathLike) -> U8:
+    """(height, width, 3) RGB, as stored: the calibration knows nothing of EXIF turns."""
+    import cv2
+
+    with reading(Path(path)):
+        data = np.fromfile(path, np.uint8)
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+    image = cv2.imdecode(data, flags) if len(data) else None
+    if image is None:
+        raise InputError(f"{path}: this is no image. {_UNPACK}")
+    rgb: U8 = cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+    return rgb
 
 
 def in_states(radar: Array, **states: Iterable[int]) -> Mask:

@@ -77,15 +77,19 @@ class Store:
     def texts(self, table: str, field: str, rows: Array | slice = slice(None)) -> list[str]:
         return [text.decode() for text in self.column(table, field)[rows].tolist()]
 
+    def row(self, table: str, token: str) -> int:
+        """Where a token is in its table. Negative if it is not."""
+        return int(self._rows(table, token_hashes([token[:1000]]))[0])
+
     def get(self, table: str, token: str) -> dict[str, Any]:
         """A record as its file has it, with every field."""
         if table not in TABLES and table not in self.tables:
             raise KeyError(f"There is no table {table!r}. There are {some_of(self.tables, 20)}.")
         self.prepare({table: ["token", SPAN]})
-        row = self._find(table, token)
+        row = self.row(table, token)
         if row < 0:
             holders = (name for name in TABLES if self.path(name).exists())
-            holder = next((name for name in holders if self._find(name, token) >= 0), None)
+            holder = next((name for name in holders if self.row(name, token) >= 0), None)
             where = f"It is a token of {holder}" if holder else "No other table has it either"
             raise KeyError(f"{table} has no token {token!r}. {where}.")
         start, end = self._raw(table, SPAN)[row]
@@ -148,9 +152,6 @@ class Store:
             rows[asked] = np.where(ascending[places] == wanted, order[places], BROKEN_LINK)
         rows[hashes == 0] = NO_LINK
         return rows
-
-    def _find(self, table: str, token: str) -> int:
-        return int(self._rows(table, token_hashes([token[:1000]]))[0])
 
     def _stamps(self, tables: Iterable[str]) -> dict[str, str]:
         stamps, absent = {}, []
