@@ -22,7 +22,7 @@ points = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 2)), max_size=5)
 
 @given(points, points, st.booleans())
 def test_assignment_equals_its_twin(rows, columns, padded):
-    far = [(100.0 * n, 50.0) for n in range(1, 70)] * padded  # Large matrices are cut down.
+    far = [(100.0 * n, 50.0) for n in range(1, 70)] * padded
     row_m, column_m = (np.array(side, float).reshape(-1, 2) for side in (rows, columns + far))
     pairs = near_pairs(
         row_m, np.array([0, len(row_m)]), column_m, np.array([0, len(column_m)]), 2.5

@@ -11,7 +11,6 @@ from roadtest.base.arrays import F64, I32, I64, U8, starts_of
 from roadtest.kernels.jit import inlined, kernel
 
 OUT, FREE, TAKEN = range(3)  # The states of a column.
-_SMALL = 64
 
 
 class Pairs(NamedTuple):
@@ -27,10 +26,8 @@ class Pairs(NamedTuple):
 class Workspace(NamedTuple):
     cost: F64
     pair: I64
-    rows: I64
+    only: I64  # For each row of the group, the pair that it could have.
     place: I64  # For each column of the group, its place in the matrix.
-    wanted: I64  # For each column of the group, how many free rows may take it,
-    last_cost: F64  # and at what cost the last one may.
     numbers: F64
     links: I64
 
@@ -38,10 +35,10 @@ class Workspace(NamedTuple):
     def of(pairs: Pairs) -> Workspace:
         rows, columns = np.diff(pairs.row_start), np.diff(pairs.column_start)
         cells, side = (rows * columns).max(initial=0), np.maximum(rows, columns).max(initial=0)
-        first, second, third = np.empty((3, side), np.int64)
+        only, place = np.empty((2, side), np.int64)
         numbers, links = np.empty((3, side)), np.empty((4, side), np.int64)
         cost, pair = np.empty(cells), np.empty(cells, np.int64)
-        return Workspace(cost, pair, first, second, third, np.empty(side), numbers, links)
+        return Workspace(cost, pair, only, place, numbers, links)
 
 
 def near_pairs(
@@ -102,45 +99,35 @@ def _cheapest(pairs: Pairs, chosen: I64, state: U8, work: Workspace) -> None:
 def assign(pairs: Pairs, group: int, most: bool, chosen: I64, state: U8, work: Workspace) -> None:
     """Give a group's rows that have no pair yet the free columns, at the least total cost.
 
-    With `most`, as many pairs as possible come first. Ties go as in SciPy on the whole matrix, on
-    which the official tools run; only where there can be none is the matrix cut down.
+    With `most`, as many pairs as possible come first. Where there is a choice at all, it is made on
+    the whole matrix, so that ties go as they do in SciPy, on which the official tools run.
     """
     first_row, end_row = pairs.row_start[group], pairs.row_start[group + 1]
     first, end = pairs.column_start[group], pairs.column_start[group + 1]
     for at in range(end - first):
-        work.wanted[at] = 0
-    contested, tied, dearest = False, (end_row - first_row) * (end - first) <= _SMALL, 0.0
+        work.place[at] = -1
+    contested, dearest = False, 0.0
     for row in range(first_row, end_row):
-        choices = 0
+        work.only[row - first_row] = -1
         for pair in range(pairs.start[row], pairs.start[row + 1] if chosen[row] < 0 else 0):
-            at, cost = pairs.column[pair] - first, pairs.cost[pair]
+            at = pairs.column[pair] - first
             if state[first + at] == FREE:
-                contested |= choices > 0 or work.wanted[at] > 0
-                tied |= work.wanted[at] > 0 and work.last_cost[at] == cost
-                for earlier in range(pairs.start[row], pairs.start[row] if tied else pair):
-                    tied |= pairs.cost[earlier] == cost
-                choices, dearest = choices + 1, max(dearest, cost)
-                work.wanted[at], work.last_cost[at] = work.wanted[at] + 1, cost
-    whole, rows, columns = contested and tied, 0, 0
-    for row in range(first_row, end_row):
-        choices, only = 0, -1
-        for pair in range(pairs.start[row], pairs.start[row + 1] if chosen[row] < 0 else 0):
-            if state[pairs.column[pair]] == FREE:
-                choices, only = choices + work.wanted[pairs.column[pair] - first], pair
-        if whole or choices > 1:
-            work.rows[rows], rows = row, rows + 1
-        elif choices:
-            chosen[row], state[pairs.column[only]] = only, TAKEN
+                contested |= work.only[row - first_row] >= 0 or work.place[at] >= 0
+                work.only[row - first_row] = work.place[at] = pair
+                dearest = max(dearest, pairs.cost[pair])
+    rows, columns = end_row - first_row, 0
     if not contested:
+        for at in range(rows):
+            if work.only[at] >= 0:
+                chosen[first_row + at], state[pairs.column[work.only[at]]] = work.only[at], TAKEN
         return
     for at in range(end - first):
-        if (whole and state[first + at] != OUT) or (state[first + at] == FREE and work.wanted[at]):
-            work.place[at], columns = columns, columns + 1
+        work.place[at], columns = columns, columns + (state[first + at] != OUT)
     short, long = min(rows, columns), max(rows, columns)
     for cell in range(short * long):
         work.cost[cell], work.pair[cell] = 2 * short * (dearest + 1) + 1 if most else 0.0, -1
     for at in range(rows):
-        row = work.rows[at]
+        row = first_row + at
         for pair in range(pairs.start[row], pairs.start[row + 1] if chosen[row] < 0 else 0):
             if state[pairs.column[pair]] == FREE:
                 place = work.place[pairs.column[pair] - first]
@@ -151,7 +138,7 @@ def assign(pairs: Pairs, group: int, most: bool, chosen: I64, state: U8, work: W
         place = work.links[0, at]
         pair = work.pair[at * long + place]
         if pair >= 0:
-            chosen[work.rows[at if rows <= columns else place]] = pair
+            chosen[first_row + (at if rows <= columns else place)] = pair
             state[pairs.column[pair]] = TAKEN
 
 
