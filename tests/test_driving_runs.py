@@ -53,6 +53,14 @@ def test_mistakes_are_named_with_the_score_of_the_fix(drive, check, spoil, close
     assert run.findings[0].metrics_if_fixed["score"] == pytest.approx(clean.score, abs=closeness)
 
 
+@pytest.mark.parametrize(("count", "jitter_m"), [(8, 0.3), (40, 0.1)])
+def test_jitter_on_a_straight_road_is_no_turn(drive, count, jitter_m):
+    scenes, plans = drive
+    straight = np.linspace(0, 20, count + 1)[1:, None] * [1, 0, 0]
+    straight[:, 1] = jitter_m * (-1) ** np.arange(count)
+    assert "heading-off-course" not in checks(score_driving(dict.fromkeys(plans, straight), scenes))
+
+
 def test_short_plans_and_failing_gates(drive):
     scenes, plans = drive
     assert checks(score_driving({t: p[:6] for t, p in plans.items()}, scenes, step_s=0.5)) == [

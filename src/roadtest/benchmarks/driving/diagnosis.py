@@ -98,12 +98,12 @@ def _mistake(poses: list[F64], plans: Submission, found: Evaluation) -> _Mistake
     reach_m = found.ego[:, VX] * np.array([plans[token].step_s for token in found.tokens])
     moving = found.ego[:, VX] > _MOVING_MPS
     goes_on = np.array([np.abs(pose[-1, :2]).max() > 1 for pose in poses])
-    # The last step of each plan, where a turn is furthest along.
-    last = np.array([pose[-1] for pose in poses])
-    before = np.array([pose[-2] if len(pose) > 1 else np.zeros(3) for pose in poses])
-    step_m, heading = last[:, :2] - before[:, :2], (last[:, 2] + before[:, 2]) / 2
-    course = np.arctan2(step_m[:, 1], step_m[:, 0])
-    turning = (step_m[:, 0] > 0.2 * np.maximum(reach_m, 1)) & (np.abs(course) > _TURNING_RAD)
+    # The second half of each plan: a turn is under way there, and one step would show jitter.
+    halves = [np.vstack([np.zeros(3), pose])[len(pose) // 2 :] for pose in poses]
+    chord_m = np.array([half[-1, :2] - half[0, :2] for half in halves])
+    heading = np.array([half[:, 2].mean() for half in halves])
+    course = np.arctan2(chord_m[:, 1], chord_m[:, 0])
+    turning = (chord_m[:, 0] > 1) & (np.abs(course) > _TURNING_RAD) & (np.abs(chord_m[:, 1]) > 1)
     off = angle_between(heading, course)
     candidates = [
         (
