@@ -179,6 +179,9 @@ def test_labels_resume(small, tmp_path, monkeypatch):
     token, out = small.tokens[0], tmp_path / "labels"
     roadtest.label(small.plans[token], small.scenes, out)
     first, second, third = sorted(out.glob("shard-*"))
+    second.write_bytes(b"")  # As a power failure leaves it.
+    with pytest.raises(InputError, match=rf"{second.name}: .*Remove it and label again"):
+        dict(roadtest.Labels(out))
     second.unlink()
     with pytest.raises(InputError, match="not labelled yet"):
         dict(roadtest.Labels(out))

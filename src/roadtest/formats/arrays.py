@@ -15,16 +15,17 @@ from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import reading
 
 MOST_BYTES = 1 << 30
+_REMEDY = "Unpack it or save it again, with numbers or strings and not dtype=object."
 
 
 def read_npy(path: Path) -> Array:
-    with _loading(path, ".npy"):
+    with _loading(path, ".npy", _REMEDY):
         _check_size(path, path.stat().st_size)
         return np.array(np.lib.format.open_memmap(path, mode="r"))
 
 
-def read_npz(path: Path) -> dict[str, Array]:
-    with _loading(path, ".npz"), zipfile.ZipFile(path) as archive:
+def read_npz(path: Path, remedy: str = _REMEDY) -> dict[str, Array]:
+    with _loading(path, ".npz", remedy), zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         _check_size(path, sum(member.file_size for member in members))
         arrays = {}
@@ -40,7 +41,7 @@ def _check_size(path: Path, size: int) -> None:
 
 
 @contextlib.contextmanager
-def _loading(path: Path, kind: str) -> Iterator[None]:
+def _loading(path: Path, kind: str, remedy: str) -> Iterator[None]:
     try:
         with reading(path):
             yield
@@ -49,5 +50,5 @@ def _loading(path: Path, kind: str) -> Iterator[None]:
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path}: this is not a whole {kind} file of plain arrays ({shortened(str(error))}). "
-            "Unpack it or save it again, with numbers or strings and not dtype=object."
+            + remedy
         ) from None

@@ -45,12 +45,13 @@ class Labels(Mapping[str, dict[str, Array]]):
         shard, row = divmod(self._row[token], self.settings["shard_scenes"])
         held = self._held
         if held[0] != shard:
-            if not shard_path(self.folder, shard).exists():
+            path = shard_path(self.folder, shard)
+            if not path.exists():
                 raise InputError(
                     f"{self.folder}: scene {token} is not labelled yet. "
                     "Run the same `roadtest label` again to finish."
                 )
-            held = self._held = shard, read_npz(shard_path(self.folder, shard))
+            held = self._held = shard, read_npz(path, "Remove it and label again, which resumes.")
         return {name: values[row].copy() for name, values in held[1].items() if name != "tokens"}
 
 
