@@ -17,7 +17,7 @@ BOTTOM = [2, 3, 7, 6]
 def corners_of(center_m: Array, size_lwh_m: Array, unit_wxyz: F64) -> F64:
     """(..., 8, 3)"""
     axes_m = turning(unit_wxyz) * size_lwh_m[..., None, :]
-    corners_m: F64 = np.einsum("...ij,cj->...ci", axes_m, _HALVES) + center_m[..., None, :]
+    corners_m: F64 = _HALVES @ axes_m.swapaxes(-1, -2) + center_m[..., None, :]
     return corners_m
 
 

@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 from roadtest.base.arrays import F64, Array
 from roadtest.geometry.rotations import left_product_matrix, normalised
 
+_IDENTITY = np.eye(4)
 _CONJUGATE = np.array([1.0, -1, -1, -1])
 # (p * q)[i] is the sum of p[a] * _PRODUCT[a, i, b] * q[b], and q turns v into q * v * conjugate(q).
-_PRODUCT = left_product_matrix(np.eye(4))
+_PRODUCT = left_product_matrix(_IDENTITY)
 _TURN = np.einsum("akj,kib,b->abij", _PRODUCT, _PRODUCT, _CONJUGATE)[:, :, 1:, 1:].copy()
+_FLAT_PRODUCT, _FLAT_TURN = _PRODUCT.reshape(4, -1), _TURN.reshape(4, -1)
 _NEARLY_PARALLEL = 0.9995  # From this cosine on, pyquaternion interpolates along the chord.
 
 
@@ -28,6 +30,8 @@ def unit(quaternion: ArrayLike) -> F64:
 
 def turning(unit_wxyz: F64) -> F64:
     """(..., 3, 3) matrices of quaternions that have length 1."""
+    if unit_wxyz.ndim == 1:  # Three times faster.
+        return np.asarray(unit_wxyz.dot(unit_wxyz.dot(_FLAT_TURN).reshape(4, 9)).reshape(3, 3))
     pairs = unit_wxyz[..., :, None] * unit_wxyz[..., None, :]
     matrices: F64 = np.einsum("...ab,abij->...ij", pairs, _TURN)
     return matrices
@@ -35,9 +39,14 @@ def turning(unit_wxyz: F64) -> F64:
 
 def product(outer_wxyz: F64, inner_wxyz: F64) -> F64:
     """One quaternion times (..., 4) others."""
-    left = np.einsum("a,aib->ib", outer_wxyz, _PRODUCT)
-    products: F64 = np.einsum("ib,...b->...i", left, inner_wxyz)
-    return products
+    return _times(outer_wxyz.dot(_FLAT_PRODUCT).reshape(4, 4), inner_wxyz)
+
+
+def _times(matrix: F64, vectors: Array) -> F64:
+    # No product of two large matrices: NumPy 1.23.4's BLAS gets those wrong on some processors.
+    single = vectors.ndim == 1
+    result: F64 = matrix.dot(vectors) if single else np.einsum("ij,...j->...i", matrix, vectors)
+    return result
 
 
 def slerp(start_wxyz: F64, end_wxyz: F64, share: float) -> F64:
@@ -90,14 +99,13 @@ class Pose:
     @property
     def matrix(self) -> F64:
         """(4, 4)"""
-        matrix = np.eye(4)
+        matrix = _IDENTITY.copy()
         matrix[:3, :3], matrix[:3, 3] = self.rotation, self.translation_m
         return matrix
 
     def turn(self, vectors: Array) -> F64:
         """(..., 3) directions, such as velocities."""
-        turned: F64 = np.einsum("ij,...j->...i", self.rotation, vectors)
-        return turned
+        return _times(self.rotation, vectors)
 
     def apply(self, points_m: Array) -> F64:
         """(..., 3) positions."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, Union
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from roadtest.compat.nuscenes.utils.data_classes import (
     Box,
     LidarPointCloud,
     RadarPointCloud,
+    annotated_box,
     quaternion_of,
 )
 from roadtest.compat.nuscenes.utils.geometry_utils import (
@@ -61,6 +63,11 @@ _TABLES = (
 )
 
 
+class _Tables(dict[str, Union[ListTable, LazyTable]]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise UsageError(f"There is no table {name!r}. There are {some_of([*self], 20)}.")
+
+
 class NuScenes:
     """One version of a dataset. `store` is the same data as columns, without any writes."""
 
@@ -93,10 +100,10 @@ class NuScenes:
         labels = [name for name in ("lidarseg", "panoptic") if self.store.path(name).exists()]
         self.table_names = [*_TABLES, *labels]
         database = Database(self.store, self.table_names)
-        self._tables: dict[str, ListTable | LazyTable] = {
-            name: ListTable(name, records) if name in _SMALL else LazyTable(database, name)
+        self._tables = _Tables(
+            (name, ListTable(name, records) if name in _SMALL else LazyTable(database, name))
             for name, records in database.tables.items()
-        }
+        )
         for name, table in self._tables.items():
             setattr(self, name, table)
         self._link_maps(map_resolution)
@@ -125,13 +132,13 @@ class NuScenes:
 
     def get(self, table_name: str, token: str) -> Record:
         """The very dict that the table has: what is written to it stays."""
-        return self._table(table_name).record_of(token)
+        return self._tables[table_name].record_of(token)
 
     def getind(self, table_name: str, token: str) -> int:
-        return self._table(table_name).row_of(token)
+        return self._tables[table_name].row_of(token)
 
     def field2token(self, table_name: str, field: str, query: Any) -> list[str]:
-        return self._table(table_name).tokens_where(field, query)
+        return self._tables[table_name].tokens_where(field, query)
 
     def get_sample_data_path(self, sample_data_token: str) -> str:
         filename: str = self.get("sample_data", sample_data_token)["filename"]
@@ -150,41 +157,49 @@ class NuScenes:
         is_camera = self.get("sensor", calibration["sensor_token"])["modality"] == "camera"
         intrinsic = np.array(calibration["camera_intrinsic"]) if is_camera else None
         path = self.get_sample_data_path(sample_data_token)
-        if selected_anntokens is None:
-            boxes = self.get_boxes(sample_data_token)
-        else:
-            boxes = [self.get_box(token) for token in selected_anntokens]
-        if not boxes:
-            return path, [], intrinsic
-
         if use_flat_vehicle_coordinates:
             move = global_from_ego(self.get, data).level().inverse()
         else:
             move = global_from_sensor(self.get, data).inverse()
-        center_m = move.apply(np.array([box.center for box in boxes]))
-        rotation = product(move.rotation_wxyz, np.array([box.orientation.q for box in boxes]))
-        if intrinsic is not None:
-            rotation = normalised(rotation)
-            size_lwh_m = np.array([box.wlh for box in boxes]).take((1, 0, 2), axis=1)
-            corners_m = corners_of(center_m, size_lwh_m, rotation)
-            seen = visible(corners_m, intrinsic, (data["width"], data["height"]), box_vis_level)
-            boxes = [box for box, shown in zip(boxes, seen.tolist()) if shown]
-            center_m, rotation = center_m[seen], rotation[seen]
-        velocity_mps = move.turn(np.array([box.velocity for box in boxes]).reshape(-1, 3))
-        for box, center, turn, velocity in zip(boxes, center_m, rotation, velocity_mps):
-            box.center, box.orientation, box.velocity = center, quaternion_of(turn), velocity
-        return path, boxes, intrinsic
+
+        def placed(rows: list[list[float]]) -> Iterator[tuple[int, F64, F64, F64]]:
+            """Of boxes given as centre, size and rotation, those in view: all moved at once."""
+            table = np.fromiter(itertools.chain.from_iterable(rows), float).reshape(len(rows), 10)
+            center_m, rotation = move.apply(table[:, :3]), product(move.rotation_wxyz, table[:, 6:])
+            kept = np.arange(len(rows))
+            if intrinsic is not None:
+                rotation, size_px = normalised(rotation), (data["width"], data["height"])
+                corners_m = corners_of(center_m, table.take((4, 3, 5), axis=1), rotation)
+                kept = kept[visible(corners_m, intrinsic, size_px, box_vis_level)]
+            return zip(kept.tolist(), center_m[kept], table[kept, 3:6], rotation[kept])
+
+        makers = (getattr(method, "__func__", None) for method in (self.get_box, self.get_boxes))
+        if selected_anntokens is None and data["is_key_frame"] and tuple(makers) == _OWN_MAKERS:
+            # Nobody could tell that boxes out of view, most of them, are never made.
+            tokens = self.get("sample", data["sample_token"])["anns"]
+            records = [self.get("sample_annotation", token) for token in tokens]
+            rows = [[*each["translation"], *each["size"], *each["rotation"]] for each in records]
+            return path, [annotated_box(records[at], *box) for at, *box in placed(rows)], intrinsic
+
+        if selected_anntokens is None:
+            boxes = self.get_boxes(sample_data_token)
+        else:
+            boxes = [self.get_box(token) for token in selected_anntokens]
+        seen = []
+        for at, center_m, _, rotation in placed(
+            [[*b.center, *b.wlh, *b.orientation.q] for b in boxes]
+        ):
+            box = boxes[at]
+            box.center, box.orientation = center_m, quaternion_of(rotation)
+            box.velocity = move.turn(np.asarray(box.velocity))
+            seen.append(box)
+        return path, seen, intrinsic
 
     def get_box(self, sample_annotation_token: str) -> Box:
         """In the global frame."""
         record = self.get("sample_annotation", sample_annotation_token)
-        return Box(
-            record["translation"],
-            record["size"],
-            quaternion_of(np.array([*record["rotation"]], float)),
-            name=record["category_name"],
-            token=record["token"],
-        )
+        center_m, wlh_m = np.array(record["translation"], float), np.array(record["size"], float)
+        return annotated_box(record, center_m, wlh_m, np.array([*record["rotation"]], float))
 
     def get_boxes(self, sample_data_token: str) -> list[Box]:
         """In the global frame. Between key frames they are interpolated."""
@@ -236,14 +251,6 @@ class NuScenes:
     def render_instance(self, instance_token: str, *args: Any, **options: Any) -> None:
         self.explorer.render_instance(instance_token, *args, **options)
 
-    def _table(self, name: str) -> ListTable | LazyTable:
-        try:
-            return self._tables[name]
-        except KeyError:
-            raise UsageError(
-                f"There is no table {name!r}. There are {some_of(self.table_names, 20)}."
-            ) from None
-
     def _check_opening(self) -> None:
         if not os.path.isdir(self.store.folder):  # noqa: PTH112 - False where it may not be read.
             found = sorted(path.parent.name for path in self.store.root.glob("*/scene.json"))
@@ -265,3 +272,6 @@ class NuScenes:
             map_of_log.update(dict.fromkeys(record.get("log_tokens", ()), record["token"]))
         for log in self.log:
             log["map_token"] = map_of_log.get(log["token"], "")
+
+
+_OWN_MAKERS = (NuScenes.get_box, NuScenes.get_boxes)  # Unless a caller overrides or patches them.

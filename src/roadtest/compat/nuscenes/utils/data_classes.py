@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 Cloud = TypeVar("Cloud", bound="PointCloud")
 Limits = tuple[float, float]
 _FROM_ABOVE = np.eye(4)
+_UNKNOWN = np.full(3, np.nan)
 
 
 def quaternion_of(elements: F64) -> Quaternion:
@@ -148,6 +149,15 @@ class Box:
         for part in (2, 1, 0):  # The front lies on top.
             for line in parts[part]:
                 yield line, colors[part]
+
+
+def annotated_box(record: Record, center: Array, wlh: Array, rotation: F64) -> Box:
+    """Around these very arrays, without the checks and copies that are most of a box's cost."""
+    box = Box.__new__(Box)
+    box.center, box.wlh, box.orientation = center, wlh, quaternion_of(rotation)
+    box.label, box.score, box.velocity = np.nan, np.nan, _UNKNOWN.copy()
+    box.name, box.token = record["category_name"], record["token"]
+    return box
 
 
 class PointCloud(ABC):
