@@ -91,3 +91,20 @@ def meeting(box: Rectangle, pose: F64, size_lw_m: F64) -> Mask:
 def _meeting(box: Rectangle, pose: F64, size_lw_m: F64, met: Mask) -> None:
     for row in range(len(met)):
         met[row] = meet(box, rectangle_at(pose[row], size_lw_m[row, 0], size_lw_m[row, 1]))
+
+
+def corners_from(origin: F64, pose: F64, size_lw_m: F64) -> F64:
+    """(N, 4, 2) corners in the frame of a pose. NumPy's sines can vary with an array's length."""
+    corners = np.empty((len(pose), 4, 2))
+    _corners_from(origin, np.ascontiguousarray(pose), size_lw_m, corners)
+    return corners
+
+
+@kernel
+def _corners_from(origin: F64, pose: F64, size_lw_m: F64, corners: F64) -> None:
+    frame = rectangle_at(origin, 0.0, 0.0)
+    for row in range(len(pose)):
+        box = rectangle_at(pose[row], size_lw_m[row, 0], size_lw_m[row, 1])
+        for which in range(4):
+            x, y = corner(box, which)
+            corners[row, which, 0], corners[row, which, 1] = seen_from(frame, x, y)

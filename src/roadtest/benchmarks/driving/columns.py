@@ -8,7 +8,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64, I64, Array
 from roadtest.formats.navsim.metric_cache import STEP_S
-from roadtest.geometry.plane import box_corners, relative
+from roadtest.kernels.rectangles import corners_from
 from roadtest.metrics.driving.comfort import BOUNDS, motion_of, two_frame_comfort
 from roadtest.metrics.driving.rules import (
     COMFORT,
@@ -74,10 +74,8 @@ def columns_of(scenario: Scenario, verdict: Verdict, extras: frozenset[Extra]) -
         )
         sizes_m = np.vstack([scenario.tracks.size_lw_m, [0, 0]])
         for name, pose in verdict.met_pose.items():
-            local = relative(scenario.ego[:3], pose)
-            columns[f"{FAILURES[name]}_corners_m"] = box_corners(
-                local, sizes_m[verdict.causes[name]]
-            )
+            corners_m = corners_from(scenario.ego, pose, sizes_m[verdict.causes[name]])
+            columns[f"{FAILURES[name]}_corners_m"] = corners_m
     return columns
 
 
