@@ -212,6 +212,8 @@ def test_tables_act_as_lists(nusc):
     assert [sample["token"][-1] for sample in nusc.sample] == ["2", "1", "0", "e"]
     assert nusc.get("sample", "mine") is nusc.sample[3]
     assert nusc.getind("sample", "sample-0") == 2
+    nusc.ego_pose = [{**pose, "translation": [0, 0, 0]} for pose in nusc.ego_pose]
+    assert nusc.get("ego_pose", "CAM_BACK-2")["translation"] == [0, 0, 0]
 
 
 def test_odd_but_valid_tables(tmp_path):

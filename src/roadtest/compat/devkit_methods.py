@@ -24,6 +24,7 @@ METHODS = {
     "MapMask": "_base_mask is_on_mask mask to_pixel_coords transform_matrix",
     "MetricData": "deserialize serialize",
     "NuScenes": """
+        _token2ind image_annotations
         __load_table__ __make_reverse_index__ box_velocity field2token get get_box get_boxes
         get_sample_data get_sample_data_path get_sample_lidarseg_stats getind list_attributes
         list_categories list_lidarseg_categories list_panoptic_instances list_sample list_scenes

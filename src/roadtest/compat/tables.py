@@ -32,6 +32,8 @@ if hasattr(os, "register_at_fork"):  # A worker must not inherit another thread'
 class ListTable(list[Record]):
     """A table that is all in memory. Its tokens are found however the list was changed."""
 
+    changed = True  # It cannot tell.
+
     def __init__(self, name: str, records: Iterable[Record]) -> None:
         super().__init__(records)
         self._name = name

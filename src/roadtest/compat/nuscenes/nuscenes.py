@@ -6,6 +6,7 @@ import itertools
 import os
 import time
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn, Union
 
@@ -112,10 +113,22 @@ class NuScenes:
             self.load_lidarseg_cat_name_mapping()
             names = (name for _, name in sorted(self.lidarseg_idx2name_mapping.items()))
             self.colormap = {name: self.colormap[name] for name in names}
-        self.explorer = NuScenesExplorer(self)
         if verbose:
             counts = "".join(f"{len(table)} {name},\n" for name, table in self._tables.items())
             print(f"{counts}roadtest opened {version} in {time.perf_counter() - started:.3f} s.")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A list that takes a table's place is what `get` searches from then on."""
+        if name in vars(self).get("_tables", ()):
+            if not isinstance(value, (ListTable, LazyTable)):
+                value = ListTable(name, value)
+            self._tables[name] = value
+        super().__setattr__(name, value)
+
+    @cached_property
+    def explorer(self) -> NuScenesExplorer:
+        """Made late: it refers back here, which keeps files open until Python collects cycles."""
+        return NuScenesExplorer(self)
 
     @property
     def table_root(self) -> str:

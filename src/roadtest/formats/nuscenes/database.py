@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from roadtest.base.arrays import Array
+from roadtest.base.cache import digest
 from roadtest.formats.nuscenes.annotations import linked
 from roadtest.formats.nuscenes.records import RECORD_NEEDS, Completion, Record, Records
 from roadtest.formats.nuscenes.store import Needs, Store
@@ -31,7 +32,14 @@ class Database:
     def __init__(self, store: Store, tables: Iterable[str], *also: Needs) -> None:
         """`also` are columns to cache in the same pass over the files."""
         self.store, names = store, list(tables)
-        store.prepare(dict.fromkeys(names, RECORD_NEEDS), _LINK_NEEDS, *also)
+        needs = (dict.fromkeys(names, RECORD_NEEDS), _LINK_NEEDS, *also)
+
+        def prepare() -> Array:
+            store.prepare(*needs)
+            return np.ones(1)
+
+        # Only once: it maps every column, and each map holds one of the process's open files.
+        store.derived(f"prepared.{digest(needs)}", names, prepare)
         completions = {
             "sample_annotation": (_add_category(store), _CATEGORY_SOURCES),
             "sample_data": (_add_sensor(store), _SENSOR_SOURCES),

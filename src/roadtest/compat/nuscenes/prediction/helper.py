@@ -162,7 +162,8 @@ class PredictHelper:
         return before, now, step_s if step_s <= longest_s else np.nan
 
     def _tracks(self, sample: str, *how: Any) -> dict[str, Any]:
-        annotations = self.get_annotations_for_sample(sample)
+        tokens = self.data.get("sample", sample)["anns"]
+        annotations = (self.data.get("sample_annotation", token) for token in tokens)
         return {now["instance_token"]: self._track(now, *how) for now in annotations}
 
     def _track(self, now: Record, link: str, seconds: float, local: bool, just_xy: bool) -> Any:
