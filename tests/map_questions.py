@@ -1,12 +1,13 @@
 """Questions for a `NuScenesMap`, the devkit's or ours, and a map full of awkward cases.
 
-It imports neither, so that the devkit's answers can be recorded in its own environment.
+It imports neither package, so that the devkit's answers can be recorded in its own environment.
 """
 
 import hashlib
 import json
 
 import numpy as np
+from shapely.errors import GEOSException
 
 POLYGON_TABLES = ["road_segment", "road_block", "lane", "ped_crossing", "walkway", "stop_line"]
 LINE_TABLES = ["road_divider", "lane_divider", "traffic_light"]
@@ -54,6 +55,8 @@ def odd_map():
     ]
     add("drivable_area", "city", polygon_tokens=parts)
     add("drivable_area", "nameless", polygon_tokens=[polygon(None, square(80, 80, 90, 90))])
+    knot = polygon("knot", [(100, 70), (116, 90), (116, 70), (100, 90)])
+    add("drivable_area", "knotted", polygon_tokens=[knot])
     area("road_segment", "junction", square(40, 10, 60, 20), is_intersection=True)
     area("road_segment", "street", square(10, 10, 40, 20), is_intersection=False)
     for token, x0, x1 in [("west", 10, 25), ("east", 25, 40)]:
@@ -72,6 +75,7 @@ def odd_map():
     cues = {"ped_crossing_tokens": ["zebra"], "traffic_light_tokens": []}
     area("stop_line", "stop", square(33, 10, 35, 16), stop_line_type="PED_CROSSING", **cues)
     add("road_divider", "long", line_token=line([(0, 16), (100, 16)]))
+    add("road_divider", "zigzag", line_token=line([(20, 50), (50, 64), (22, 58), (48, 75)]))
     add("lane_divider", "no nodes", line_token=line([]))
     add("lane_divider", "slanted", line_token=line([(12, 3), (40, 37), (83, 91)]))
     add("traffic_light", "light", line_token=line([(40, 8), (37, 8)]))
@@ -119,7 +123,7 @@ def answers(nusc_map, x, y, radius, angle):
         "next": lambda: nusc_map.get_next_roads(x, y),
     }
     for layer in [name for name in LAYERS if name not in ("lane_connector", "traffic_light")]:
-        calls[layer] = lambda n=layer: _digest(nusc_map.get_map_mask(box, angle, [n], (120, 200)))
+        calls[layer] = lambda n=layer: digest(nusc_map.get_map_mask(box, angle, [n], (120, 200)))
         calls[f"{layer} cut"] = lambda n=layer: [
             [part.geom_type, part.area, part.length, *part.bounds]
             for part in nusc_map.get_map_geom(box, angle, [n])[0][1]
@@ -128,10 +132,10 @@ def answers(nusc_map, x, y, radius, angle):
     for name, call in calls.items():
         try:
             found[name] = call()
-        except (AssertionError, AttributeError, TypeError):
+        except (AssertionError, AttributeError, TypeError, NotImplementedError, GEOSException):
             found[name] = None
     return found
 
 
-def _digest(mask):
+def digest(mask):
     return hashlib.sha256(mask.tobytes()).hexdigest()[:12]

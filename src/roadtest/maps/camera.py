@@ -19,12 +19,17 @@ def on_ground(points_m: F64) -> F64:
 
 
 def in_image(
-    polygons: Shapes, camera_from_map: Pose, intrinsic: F64, size_px: Sequence[int]
+    polygons: Shapes,
+    camera_from_map: Pose,
+    intrinsic: F64,
+    size_px: Sequence[int],
+    farthest_m: float = 1e9,
 ) -> Shapes:
     """The same polygons in pixels, cut to an image of that width and height. Some become empty."""
     points_m, start = camera_from_map.apply(on_ground(polygons.points_m)), polygons.point_start
     column, row, depth = np.asarray(intrinsic, np.float64)[:3, :3]
     points_m, start = _cut(points_m, start, points_m[:, 2] - _NEAREST_M)
+    points_m, start = _cut(points_m, start, farthest_m - points_m[:, 2])
     for inward in (column, row, size_px[0] * depth - column, size_px[1] * depth - row):
         points_m, start = _cut(points_m, start, (points_m * inward).sum(axis=1))
     return Shapes(polygons.chain_start, start, pixels_of(points_m, np.asarray(intrinsic)))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import math
 import os
 import threading
 from collections.abc import Iterable
@@ -67,13 +69,8 @@ class MapIndex:
 
     def areas_in(self, window: Window, layers: Layers = Layer, *, within: bool = False) -> I64:
         """Those that meet (least x, least y, greatest x, greatest y), or lie wholly in it."""
-        box = _box(window)
-        rows = _of_layers(self._area_tree.query(box), self.road_map.layer, layers)
-        if within:
-            return rows[_within(self.road_map.areas.bounds_m[rows], window)]
-        with _prepared:
-            met: Mask = shapely.intersects(self._polygons[rows], box)
-        return rows[met]
+        rows = self._meeting(_box(window), layers)
+        return rows[_within(self.road_map.areas.bounds_m[rows], window)] if within else rows
 
     def lines_in(self, window: Window, layers: Layers = Layer, *, within: bool = False) -> I64:
         rows = self._line_tree.query(_box(window), "intersects")
@@ -123,9 +120,9 @@ class MapIndex:
     def crop(self, patch: Patch, layers: Layers = Layer) -> Crop:
         """The layers, cut to a patch. Polygons that cross themselves are repaired first."""
         layers = tuple(layers)
-        areas, polygons = self.cut_areas(patch, layers, repair=True)
+        areas = self.areas_meeting(patch, layers)
         lines, cut_lines = self.cut_lines(patch, layers)
-        of_area, outlines = pieces_of(polygons, 2)
+        of_area, outlines = pieces_of(self.cut_areas(patch, areas, repair=True), 2)
         of_line, chains = pieces_of(cut_lines, 1)
         outlines, chains = (
             replace(shapes, points_m=patch.from_map(shapes.points_m))
@@ -133,27 +130,19 @@ class MapIndex:
         )
         return Crop(areas[of_area], outlines, lines[of_line], chains)
 
-    def cut_areas(self, patch: Patch, layers: Layers, *, repair: bool) -> tuple[I64, Array]:
-        """The areas that meet a patch, and their parts in it as shapely objects in the map frame.
+    def areas_meeting(self, patch: Patch, layers: Layers = Layer) -> I64:
+        return self._meeting(shapely.polygons(patch.ring_m), layers)
 
-        Without `repair`, a polygon is repaired only if shapely cannot cut it as it is.
+    def cut_areas(self, patch: Patch, rows: I64, *, repair: bool) -> Array:
+        """The parts in a patch of those areas, as shapely objects in the map frame.
+
+        Without `repair`, polygons are repaired only if shapely cannot cut them as they are.
         """
         outline = shapely.polygons(patch.ring_m)
-        rows = _of_layers(self._area_tree.query(outline), self.road_map.layer, layers)
-        with _prepared:
-            rows = rows[shapely.intersects(self._polygons[rows], outline)]
-        whole = self._polygons[rows]
-        if repair:
-            invalid = ~self.is_valid[rows]
-            whole[invalid] = shapely.make_valid(whole[invalid])
-        try:
-            cut = shapely.intersection(whole, outline)
-        except shapely.errors.GEOSException:
-            if repair:
-                raise
-            return self.cut_areas(patch, layers, repair=True)
-        kept = ~shapely.is_empty(cut)
-        return rows[kept], cut[kept]
+        if not repair:
+            with contextlib.suppress(shapely.errors.GEOSException):
+                return np.asarray(shapely.intersection(self._polygons[rows], outline))
+        return np.asarray(shapely.intersection(self._repaired[rows], outline))
 
     def cut_lines(self, patch: Patch, layers: Layers) -> tuple[I64, Array]:
         outline = shapely.polygons(patch.ring_m)
@@ -165,6 +154,18 @@ class MapIndex:
         """For each area, whether shapely calls its polygon valid."""
         valid: Mask = shapely.is_valid(self._polygons)
         return valid
+
+    def _meeting(self, outline: shapely.Polygon, layers: Layers) -> I64:
+        rows = _of_layers(self._area_tree.query(outline), self.road_map.layer, layers)
+        with _prepared:
+            met: Mask = shapely.intersects(self._polygons[rows], outline)
+        return rows[met]
+
+    @cached_property
+    def _repaired(self) -> Array:
+        polygons = self._polygons.copy()
+        polygons[~self.is_valid] = shapely.make_valid(polygons[~self.is_valid])
+        return polygons
 
     @cached_property
     def _polygons(self) -> Array:
@@ -211,6 +212,8 @@ def _box(window: Window) -> shapely.Polygon:
     x0, y0, x1, y1 = window
     if not (x0 <= x1 and y0 <= y1):
         raise InputError(f"The window is {window}. Give the least x and y, then the greatest.")
+    if math.isinf(x1 - x0 + y1 - y0):  # GEOS cannot compare with a side that is infinitely far.
+        x0, y0, x1, y1 = np.clip(window, -1e12, 1e12)
     return shapely.polygons([(x0, y0), (x1, y0), (x1, y1), (x0, y1)])
 
 

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import shapely
 
 from roadtest.base.arrays import F64, I64, U8, Array
 from roadtest.geometry.shapes import Shapes
@@ -39,9 +40,11 @@ def official_mask(
 
 
 def official_areas(index: MapIndex, patch: Patch, layers: Sequence[Layer]) -> tuple[I64, Array]:
-    """As `MapIndex.cut_areas`, without the invalid polygons of any layer but the drivable one."""
-    rows, cut = index.cut_areas(patch, layers, repair=False)
-    kept = index.is_valid[rows] | (index.road_map.layer[rows] == Layer.DRIVABLE)
+    """Rows, and their parts in the patch. Invalid polygons are left out, unless drivable."""
+    rows = index.areas_meeting(patch, layers)
+    rows = rows[index.is_valid[rows] | (index.road_map.layer[rows] == Layer.DRIVABLE)]
+    cut = index.cut_areas(patch, rows, repair=False)
+    kept = ~shapely.is_empty(cut)
     return rows[kept], cut[kept]
 
 

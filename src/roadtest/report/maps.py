@@ -60,6 +60,7 @@ def draw_map_on_image(
     intrinsic: F64,
     layers: Iterable[Layer] = (Layer.DRIVABLE, Layer.WALKWAY, Layer.CROSSWALK, Layer.STOP_LINE),
     *,
+    farthest_m: float = 100.0,
     alpha: float = 0.4,
 ) -> None:
     """Layers of areas over a (rows, columns, 3) image, as if the ground were the plane z = 0."""
@@ -68,7 +69,7 @@ def draw_map_on_image(
     ax.imshow(image)
     for layer in layers:
         areas = road_map.areas.take(np.flatnonzero(road_map.layer == layer))
-        seen = in_image(areas, camera_from_map, intrinsic, image.shape[1::-1])
+        seen = in_image(areas, camera_from_map, intrinsic, image.shape[1::-1], farthest_m)
         draw_shapes(ax, seen, layer, alpha=alpha)
     ax.set_axis_off()
 

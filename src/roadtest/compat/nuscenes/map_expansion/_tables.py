@@ -63,7 +63,7 @@ class MapTables:
         return vars(self).setdefault(name, part)
 
     def __getstate__(self) -> dict[str, Any]:
-        rebuilt = ("_index", "_geometries")
+        rebuilt = ("_index", "_geometries", "_samples")
         return {name: value for name, value in vars(self).items() if name not in rebuilt}
 
     @cached_property

@@ -119,19 +119,19 @@ class NuScenesMap(MapTables):
 
     def get_closest_lane(self, x: float, y: float, radius: float = 5) -> str:
         """Of the lanes and connectors that meet the square, the last with the nearest sample."""
-        square = x - radius, y - radius, x + radius, y + radius
+        square = x - abs(radius), y - abs(radius), x + abs(radius), y + abs(radius)
         areas = self._index.areas_in(square, (Layer.LANE, Layer.CONNECTOR))[::-1]
         samples = self._samples
         first, end = samples.point_start[areas], samples.point_start[areas + 1]
         near_m = [samples.points_m[a:b] for a, b in zip(first.tolist(), end.tolist()) if b > a]
         if not near_m:
             return ""
-        dx, dy = np.concatenate(near_m).T
-        nearest = np.sqrt((dx - x) ** 2 + (dy - y) ** 2).argmin()
+        xs, ys = np.concatenate(near_m).T
+        nearest = np.sqrt((xs - x) ** 2 + (ys - y) ** 2).argmin()
         area = areas[(end - first).cumsum().searchsorted(nearest, "right")]
         return str(self._index.road_map.ids[area])
 
-    @property
+    @cached_property
     def _samples(self) -> Shapes:
         return self._file.shapes("samples")
 
