@@ -80,9 +80,13 @@ class Sensors:
             if message == "route":
                 return {"route": np.array(messages, float).reshape(-1, 2)}
             fields = messages[0].keys() if messages else ()
-            return {field: np.array([each[field] for each in messages]) for field in fields}
+            columns = {field: np.array([each[field] for each in messages]) for field in fields}
+            return {  # Numbers as text, and null, become floats. Other text fails.
+                field: column if column.dtype.kind in "biuf" else column.astype(float)
+                for field, column in columns.items()
+            }
         except (AttributeError, LookupError, TypeError, ValueError):
             raise InputError(
                 f"{folder / f'{scene}_{message}.json'}: this is no list of messages that all have "
-                "the same fields. Choose another message, or unpack the file again."
+                "numbers in the same fields. Choose another message, or unpack the file again."
             ) from None

@@ -32,7 +32,7 @@ class Database:
     def __init__(self, store: Store, tables: Iterable[str], *also: Needs) -> None:
         """`also` are columns to cache in the same pass over the files."""
         self.store, names = store, list(tables)
-        needs = (dict.fromkeys(names, RECORD_NEEDS), _LINK_NEEDS, *also)
+        needs: list[Needs] = [dict.fromkeys(names, RECORD_NEEDS), _LINK_NEEDS, *also]
 
         def prepare() -> Array:
             store.prepare(*needs)

@@ -113,7 +113,7 @@ class Records:
     def _parse(self, text: bytes) -> Any:
         try:
             return _decode(text)
-        except ValueError:
+        except (msgspec.DecodeError, ValueError):
             try:
                 return json.loads(text)  # It takes NaN.
             except ValueError:

@@ -110,7 +110,7 @@ def read_can_messages(folder: Path, scene: str, message: str) -> Any:
     try:
         try:
             messages = msgspec.json.decode(text)
-        except ValueError:
+        except msgspec.DecodeError:
             messages = json.loads(text)  # It takes NaN.
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: this is not JSON ({error}). {_UNPACK}") from None
