@@ -15,14 +15,20 @@ __all__ = [
     "Finding",
     "InputError",
     "Labels",
+    "Layer",
+    "MapIndex",
+    "Patch",
     "Scenario",
     "Scenes",
+    "Sensors",
     "Store",
     "TrackingProtocol",
     "TrackingRun",
     "__version__",
+    "draw_sample",
     "label",
     "open",
+    "open_map",
     "save",
     "score_detection",
     "score_driving",
@@ -47,11 +53,17 @@ if TYPE_CHECKING:
     from roadtest.formats.navsim.labels import Labels
     from roadtest.formats.navsim.scenes import Scenes
     from roadtest.formats.navsim.submission import write_submission
+    from roadtest.formats.nuscenes.map_expansion import open_map
     from roadtest.formats.nuscenes.store import Store
+    from roadtest.maps.index import MapIndex
+    from roadtest.maps.patch import Patch
     from roadtest.model.boxes import Boxes
     from roadtest.model.finding import Finding
+    from roadtest.model.road_map import Layer
     from roadtest.model.scenario import Scenario
     from roadtest.report.run_folder import save
+    from roadtest.report.sensors import draw_sample
+    from roadtest.sensors.dataset import Sensors
 else:
     # Imported on first use, so that `roadtest --help` does not wait for NumPy.
     _HOMES = {
@@ -62,13 +74,19 @@ else:
         "DrivingRun": "benchmarks.driving.run",
         "Finding": "model.finding",
         "Labels": "formats.navsim.labels",
+        "Layer": "model.road_map",
+        "MapIndex": "maps.index",
+        "Patch": "maps.patch",
         "Scenario": "model.scenario",
         "Scenes": "formats.navsim.scenes",
+        "Sensors": "sensors.dataset",
         "Store": "formats.nuscenes.store",
         "TrackingProtocol": "benchmarks.tracking.protocol",
         "TrackingRun": "benchmarks.tracking.run",
+        "draw_sample": "report.sensors",
         "label": "benchmarks.driving.label",
         "open": "formats.datasets",
+        "open_map": "formats.nuscenes.map_expansion",
         "save": "report.run_folder",
         "score_detection": "benchmarks.detection.score",
         "score_driving": "benchmarks.driving.score",
@@ -78,6 +96,8 @@ else:
     }
 
     def __getattr__(name: str) -> object:
+        if name == "compat":
+            return import_module("roadtest.compat")
         if name not in _HOMES:
             raise AttributeError(f"module 'roadtest' has no attribute {name!r}")
         return getattr(import_module(f"roadtest.{_HOMES[name]}"), name)
