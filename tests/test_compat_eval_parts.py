@@ -4,6 +4,7 @@ import copy
 import json
 import math
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -67,6 +68,73 @@ def test_accumulate_sees_changes_in_place():
     assert error() == 0.5
     truth["s"].append(box(translation=(1.25, 0, 0)))
     assert error() == 0
+
+
+class Computed(DetectionBox):
+    x = 1.0
+    translation = property(lambda self: (self.x, 0, 0), lambda self, value: None)
+
+
+NEAR = (0.25, 0, 0)
+
+
+def set_through_old_dict(found, score):
+    fields = vars(found["s"][0])
+    score()
+    fields["translation"] = NEAR
+
+
+def swap_in(found, score, made, change):
+    found["s"][0] = made
+    assert score() == 0
+    change(made)
+
+
+CHANGES = {
+    "assigned": lambda found, _: setattr(found["s"][0], "translation", NEAR),
+    "past-setattr": lambda found, _: object.__setattr__(found["s"][0], "translation", NEAR),
+    "through-dict": lambda found, _: vars(found["s"][0]).update(translation=NEAR),
+    "through-old-dict": set_through_old_dict,
+    "class": lambda found, _: setattr(found["s"][1], "detection_name", "car"),
+    "token": lambda found, _: setattr(found["s"][2], "sample_token", "s"),
+    "appended": lambda found, _: found["s"].append(box(translation=NEAR)),
+    "new-dict": lambda found, _: setattr(found, "boxes", {"s": [box(translation=NEAR)]}),
+    "replaced": lambda found, _: found["s"].__setitem__(0, box(translation=NEAR)),
+    "computed": lambda *both: swap_in(*both, Computed(**UNIT), lambda b: setattr(b, "x", 0.25)),
+    "in-a-tuple": lambda *both: swap_in(
+        *both, box(translation=(np.array(1.0), 0, 0)), lambda b: b.translation[0].fill(0.25)
+    ),
+}
+
+
+@pytest.mark.parametrize("change", [*CHANGES, "same-length"])
+def test_accumulate_is_never_stale(change, monkeypatch):
+    """Nothing lies within half a metre of the one true car, until the change."""
+    monkeypatch.setattr("roadtest.compat.nuscenes.eval.detection._watch.Watched._exposed", False)
+    truth, spare = listed(box()), [box(translation=NEAR)]
+    found = listed(
+        box(translation=(1, 0, 0)),
+        box(translation=NEAR, detection_name="bus"),
+        box(translation=NEAR, sample_token="other"),
+    )
+
+    def reached():
+        return accumulate(truth, found, "car", utils.center_distance, 0.5).max_recall
+
+    assert reached() == reached() == 0
+    if change == "same-length":
+        found["s"][0] = spare[0]  # No box is made or assigned to.
+    else:
+        CHANGES[change](found, reached)
+    assert reached() == 1
+
+
+def test_accumulate_keeps_no_box_alive():
+    truth, found = listed(box()), listed(box())
+    assert accumulate(truth, found, "car", utils.center_distance, 1).max_recall == 1
+    alive = weakref.ref(found["s"][0])
+    del found
+    assert alive() is None
 
 
 def test_own_distance_decides_the_match_but_not_the_error():

@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from roadtest.base.errors import InputError
-from roadtest.base.files import PathLike, read_small_text, replacing, user_path, writing
+from roadtest.base.files import PathLike, replacing, user_path, writing
 from roadtest.compat.errors import UsageError
-from roadtest.compat.nuscenes.eval.common.config import config_factory
 from roadtest.compat.nuscenes.eval.common.loaders import print_filter_counts
 from roadtest.compat.nuscenes.utils import splits
 from roadtest.formats.nuscenes.official_splits import VERSION_OF, official_scenes
@@ -102,19 +101,6 @@ def argument_parser(task: str) -> argparse.ArgumentParser:
     option("--render_curves", type=int, default=1, help="0 to draw no curves")
     option("--verbose", type=int, default=1, help="0 to print less")
     return parser
-
-
-def read_config(path: str, official_name: str) -> Any:
-    official = config_factory(official_name)
-    if not path:
-        return official
-    text = read_small_text(user_path(path), 1 << 20)
-    try:
-        return official.deserialize(json.loads(text))
-    except KeyError as error:
-        raise InputError(f"{path}: there is no {error}. Give each of the devkit's keys.") from None
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{path}: {error} Write it like the devkit's config.") from None
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ import copy
 import gc
 import itertools
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
@@ -19,7 +20,7 @@ from roadtest.compat.errors import UsageError
 EvalBoxType = Any
 _Self = TypeVar("_Self", bound="EvalBoxes")
 _LENGTHS = {"translation": 3, "size": 3, "rotation": 4, "velocity": 2, "ego_translation": 3}
-_ATOMS = frozenset([str, int, float, bool, type(None), np.float64, np.float32])
+ATOMS = frozenset([str, int, float, bool, type(None), np.float64, np.float32])  # Cannot change.
 
 
 class EvalBox(abc.ABC):
@@ -68,6 +69,9 @@ class EvalBox(abc.ABC):
     def deserialize(cls, content: Mapping[str, Any]) -> Any: ...
 
 
+FIELDS = vars(EvalBox)["__dict__"]  # Reaches a box's own dict without `Watched` taking note.
+
+
 def _bad_vector(box: EvalBox) -> UsageError:
     name = next(
         name
@@ -101,7 +105,7 @@ class _TaskBox(EvalBox):
     @classmethod
     def _from_content(cls, content: Mapping[str, Any], **task_fields: Any) -> Any:
         return cls(
-            sample_token=content["sample_token"],
+            sample_token=shared(content["sample_token"]),
             translation=tuple(content["translation"]),
             size=tuple(content["size"]),
             rotation=tuple(content["rotation"]),
@@ -177,6 +181,11 @@ class MetricData(abc.ABC):
     def deserialize(cls, content: Mapping[str, Any]) -> Any: ...
 
 
+def shared(name: Any) -> Any:
+    """One string for all boxes with this name, so that a pass over them stays in the cache."""
+    return sys.intern(name) if type(name) is str else name
+
+
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
     """Making a million objects would otherwise spend most of its time looking for cycles."""
@@ -201,10 +210,10 @@ def _copies_plainly(kind: type) -> bool:
 def _copy_box(box: EvalBox, memo: dict[int, Any]) -> None:
     """`copy.deepcopy`, which would visit each number and take ten times as long."""
     twin = memo[id(box)] = object.__new__(type(box))
-    twin.__dict__ = {
+    fields = {
         name: value
-        if (kind := type(value)) in _ATOMS
-        or (kind is tuple and _ATOMS.issuperset(map(type, value)))
+        if (kind := type(value)) in ATOMS or (kind is tuple and ATOMS.issuperset(map(type, value)))
         else copy.deepcopy(value, memo)
-        for name, value in vars(box).items()
+        for name, value in FIELDS.__get__(box).items()
     }
+    FIELDS.__set__(twin, fields)

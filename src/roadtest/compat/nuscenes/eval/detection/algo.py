@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I32, I64, starts_of
+from roadtest.base.arrays import F64, I32, I64, positions_in
 from roadtest.benchmarks.detection.protocol import DetectionProtocol
 from roadtest.compat.errors import UsageError
+from roadtest.compat.nuscenes.eval.common._bases import is_center_distance
 from roadtest.compat.nuscenes.eval.common._objects import vectors
-from roadtest.compat.nuscenes.eval.common._settings import is_center_distance
 from roadtest.compat.nuscenes.eval.common.data_classes import EvalBoxes
+from roadtest.compat.nuscenes.eval.detection._watch import boxes_of_class
 from roadtest.compat.nuscenes.eval.detection.data_classes import DetectionMetricData
-from roadtest.kernels.matching import match_nearest, rank_by_score
+from roadtest.kernels.matching import match_nearest
 from roadtest.metrics.detection import (
     ERRORS,
     RECALL,
@@ -38,38 +38,26 @@ def accumulate(
     dist_th: float,
     verbose: bool = False,
 ) -> DetectionMetricData:
-    """The curves of one class at one threshold.
-
-    Each call reads the boxes again. They hold lists and arrays that can change unseen, so nothing
-    could tell that a copy was stale.
-    """
-    true_in = {
-        token: [box for box in boxes if box.detection_name == class_name]
-        for token, boxes in gt_boxes.boxes.items()
-    }
-    truth = list(itertools.chain.from_iterable(true_in.values()))
+    """The curves of one class at one threshold, for the boxes as they are now."""
+    true = boxes_of_class(gt_boxes, class_name)
+    truth = true.boxes
     if verbose:
         _print_count(len(truth), "GT", class_name, gt_boxes)
     if not truth:
         return DetectionMetricData.no_predictions()
-    found = [
-        b for boxes in pred_boxes.boxes.values() for b in boxes if b.detection_name == class_name
-    ]
+    predicted = boxes_of_class(pred_boxes, class_name)
+    found, ranking = predicted.boxes, predicted.ranking()
     if verbose:
         _print_count(len(found), "PRED", class_name, pred_boxes)
 
-    score = np.array([box.detection_score for box in found], np.float64)
-    order = rank_by_score(score)
-    place = dict(zip(true_in, itertools.count()))
-    # A box is matched in the sample that its own token names, whichever list it is in.
-    sample = np.array([place.get(box.sample_token, -1) for box in found], np.int32)[order]
-    start = starts_of([len(boxes) for boxes in true_in.values()])
+    sample = positions_in(list(gt_boxes.boxes), ranking.tokens).astype(np.int32)[ranking.sample]
     if is_center_distance(dist_fcn):
-        point_m, target_m = (vectors([b.translation for b in side], 3) for side in (found, truth))
+        target_m = vectors([box.translation for box in truth], 3)[:, :2]
         limits_m = np.array([dist_th], np.float64)
-        match = match_nearest(point_m[order, :2], sample, target_m[:, :2], start, limits_m)[0]
+        match = match_nearest(ranking.position_m, sample, target_m, true.start, limits_m)[0]
     else:
-        match = _match_by(dist_fcn, [found[row] for row in order], sample, truth, start, dist_th)
+        ranked = [found[row] for row in ranking.order.tolist()]
+        match = _match_by(dist_fcn, ranked, sample, truth, true.start, dist_th)
 
     hit_ranks = np.flatnonzero(match >= 0)
     if not hit_ranks.size:
@@ -77,10 +65,10 @@ def accumulate(
     attribute_codes = {"": 0}
     errors = pair_errors(
         *_columns(truth, match[hit_ranks], attribute_codes),
-        *_columns(found, order[hit_ranks], attribute_codes),
+        *_columns(found, ranking.order[hit_ranks], attribute_codes),
         np.pi if class_name in _HALF_TURN_CLASSES else 2 * np.pi,
     )
-    return metric_data(curves(score[order], hit_ranks, errors, len(truth)))
+    return metric_data(curves(ranking.score, hit_ranks, errors, len(truth)))
 
 
 def metric_data(curve: Curves) -> DetectionMetricData:

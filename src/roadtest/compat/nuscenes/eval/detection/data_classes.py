@@ -14,8 +14,9 @@ from roadtest.base.arrays import F64
 from roadtest.base.errors import some_of
 from roadtest.benchmarks.detection.evaluation import error_score
 from roadtest.compat.errors import UsageError
-from roadtest.compat.nuscenes.eval.common._settings import Settings, same_content
-from roadtest.compat.nuscenes.eval.common.data_classes import EvalBox, MetricData, _TaskBox
+from roadtest.compat.nuscenes.eval.common._bases import RecallCurves, Settings
+from roadtest.compat.nuscenes.eval.common.data_classes import EvalBox, MetricData, shared
+from roadtest.compat.nuscenes.eval.detection._watch import Watched
 from roadtest.compat.nuscenes.eval.detection.constants import (
     ATTRIBUTE_NAMES,
     DETECTION_NAMES,
@@ -87,7 +88,7 @@ class DetectionConfig(Settings):
         self.mean_ap_weight = mean_ap_weight
 
 
-class DetectionBox(_TaskBox):
+class DetectionBox(Watched):
     _task_fields = ("detection_name", "detection_score", "attribute_name")
 
     def __init__(
@@ -124,13 +125,13 @@ class DetectionBox(_TaskBox):
     def deserialize(cls, content: Mapping[str, Any]) -> Any:
         return cls._from_content(
             content,
-            detection_name=content["detection_name"],
+            detection_name=shared(content["detection_name"]),
             detection_score=float(content.get("detection_score", -1)),
-            attribute_name=content["attribute_name"],
+            attribute_name=shared(content["attribute_name"]),
         )
 
 
-class DetectionMetricData(MetricData):
+class DetectionMetricData(RecallCurves):
     """One class at one threshold, sampled at `nelem` recalls."""
 
     nelem = 101
@@ -156,19 +157,6 @@ class DetectionMetricData(MetricData):
             raise UsageError("recall falls. Give the points in order of rising recall.")
         if not np.greater_equal(confidence[:-1], confidence[1:]).all():
             raise UsageError("confidence rises with recall. Give scores from 0 to 1.")
-
-    def __eq__(self, other: object) -> bool:
-        return same_content(self, other)
-
-    @property
-    def max_recall_ind(self) -> int:
-        """The last point that the predictions reach."""
-        return int(np.flatnonzero(self.confidence).max(initial=0))
-
-    @property
-    def max_recall(self) -> float:
-        reached: float = self.recall[self.max_recall_ind]
-        return reached
 
     def serialize(self) -> dict[str, list[float]]:
         return {name: getattr(self, name).tolist() for name in _CURVES}

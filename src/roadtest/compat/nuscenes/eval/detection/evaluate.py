@@ -24,9 +24,9 @@ from roadtest.benchmarks.detection.run import DetectionRun
 from roadtest.benchmarks.detection.score import score_detection
 from roadtest.compat.errors import UsageError
 from roadtest.compat.nuscenes.eval.common import _evaluator
+from roadtest.compat.nuscenes.eval.common._bases import is_center_distance
 from roadtest.compat.nuscenes.eval.common._dataset import samples_of_split, truth_store_of
 from roadtest.compat.nuscenes.eval.common._objects import kept_objects
-from roadtest.compat.nuscenes.eval.common._settings import is_center_distance
 from roadtest.compat.nuscenes.eval.common.config import config_factory
 from roadtest.compat.nuscenes.eval.common.data_classes import EvalBoxes
 from roadtest.compat.nuscenes.eval.common.loaders import (
@@ -123,7 +123,7 @@ class DetectionEval:
             scored = error not in _UNSCORED_ERRORS.get(name, ())
             value = calc_tp(md_list[name, cfg.dist_th_tp], cfg.min_recall, error)
             metrics.add_label_tp(name, error, value if scored else np.nan)
-        metrics.add_runtime(time.perf_counter() - started)
+        metrics.add_runtime(time.perf_counter() - started + (self._run.seconds if self._run else 0))
         return metrics, md_list
 
     def render(self, metrics: DetectionMetrics, md_list: DetectionMetricDataList) -> None:
@@ -256,7 +256,8 @@ def _command() -> None:
     parser.add_argument("--plot_examples", type=int, default=10, help="how many samples to draw")
     given = parser.parse_args()
     with _evaluator.exiting_on_bad_input():
-        config = _evaluator.read_config(given.config_path, OFFICIAL_NAME)
+        protocol = DetectionProtocol.load(given.config_path or OFFICIAL_NAME)
+        config = DetectionConfig.deserialize(protocol.config())
         nusc = NuScenes(given.version, given.dataroot, bool(given.verbose))
         DetectionEval(
             nusc, config, given.result_path, given.eval_set, given.output_dir, bool(given.verbose)

@@ -13,8 +13,8 @@ from roadtest.base.arrays import coded
 from roadtest.benchmarks.tracking.evaluation import ClassResult
 from roadtest.benchmarks.tracking.protocol import TrackingProtocol
 from roadtest.compat.errors import UsageError
+from roadtest.compat.nuscenes.eval.common._bases import is_center_distance
 from roadtest.compat.nuscenes.eval.common._objects import vectors
-from roadtest.compat.nuscenes.eval.common._settings import is_center_distance
 from roadtest.compat.nuscenes.eval.tracking.data_classes import TrackingMetricData
 from roadtest.compat.nuscenes.eval.tracking.loaders import Tracks
 from roadtest.metrics.tracking.clear import COUNTS, Matcher, thresholds

@@ -13,8 +13,8 @@ from roadtest.base.arrays import F64
 from roadtest.base.errors import some_of
 from roadtest.benchmarks.tracking.protocol import NUSCENES_RANGES_TRACKED
 from roadtest.compat.errors import UsageError
-from roadtest.compat.nuscenes.eval.common._settings import Settings, same_content
-from roadtest.compat.nuscenes.eval.common.data_classes import MetricData, _TaskBox
+from roadtest.compat.nuscenes.eval.common._bases import RecallCurves, Settings
+from roadtest.compat.nuscenes.eval.common.data_classes import _TaskBox
 from roadtest.compat.nuscenes.eval.tracking.constants import AMOT_METRICS, TRACKING_METRICS
 
 # The classes that a `TrackingBox` may have. As in the devkit, the newest configuration sets them.
@@ -98,21 +98,16 @@ class TrackingBox(_TaskBox):
         )
 
 
-class TrackingMetricData(MetricData):
+class TrackingMetricData(RecallCurves):
     """One class at `nelem` score thresholds, highest recall first. Each metric is an attribute."""
 
     nelem: ClassVar[int] = 40
     metrics: ClassVar[list[str]] = [name for name in TRACKING_METRICS if name not in AMOT_METRICS]
-    confidence: F64
     recall_hypo: F64  # The recall that each threshold was chosen for.
-    recall: F64
 
     def __init__(self) -> None:
         for name in self._names():
             self.set_metric(name, np.full(self.nelem, np.nan))
-
-    def __eq__(self, other: object) -> bool:
-        return same_content(self, other)
 
     def __setattr__(self, name: str, values: Any) -> None:
         if len(values) != self.nelem:

@@ -154,8 +154,9 @@ def _command() -> None:
     parser.add_argument("--render_classes", nargs="+", help="accepted, but nothing is drawn")
     given = parser.parse_args()
     with _evaluator.exiting_on_bad_input():
+        protocol = TrackingProtocol.load(given.config_path or OFFICIAL_NAME)
         TrackingEval(
-            _evaluator.read_config(given.config_path, OFFICIAL_NAME),
+            TrackingConfig.deserialize(protocol.config()),
             *(given.result_path, given.eval_set, given.output_dir, given.version, given.dataroot),
             verbose=bool(given.verbose),
             render_classes=given.render_classes,

@@ -1,4 +1,4 @@
-"""What the two tasks' configurations share."""
+"""What the two tasks' configurations and curves share."""
 
 from __future__ import annotations
 
@@ -7,7 +7,9 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from roadtest.base.arrays import F64
 from roadtest.compat.errors import UsageError
+from roadtest.compat.nuscenes.eval.common.data_classes import MetricData
 from roadtest.compat.nuscenes.eval.common.utils import center_distance
 
 _Self = TypeVar("_Self", bound="Settings")
@@ -18,7 +20,7 @@ class Settings:
     dist_fcn: str
 
     def __eq__(self, other: object) -> bool:
-        return same_content(self, other)
+        return _same_content(self, other)
 
     def serialize(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in self._keys}
@@ -34,7 +36,25 @@ class Settings:
         return center_distance
 
 
-def same_content(ours: Any, theirs: object) -> bool:
+class RecallCurves(MetricData):
+    recall: F64
+    confidence: F64
+
+    def __eq__(self, other: object) -> bool:
+        return _same_content(self, other)
+
+    @property
+    def max_recall_ind(self) -> int:
+        """The last point that the predictions reach."""
+        return int(np.flatnonzero(self.confidence).max(initial=0))
+
+    @property
+    def max_recall(self) -> float:
+        reached: float = self.recall[self.max_recall_ind]
+        return reached
+
+
+def _same_content(ours: Any, theirs: object) -> bool:
     """Whether each attribute that `ours` serializes has an equal in `theirs`."""
     return all(
         hasattr(theirs, key) and np.array_equal(getattr(ours, key), getattr(theirs, key))
