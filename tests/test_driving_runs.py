@@ -193,6 +193,11 @@ def test_labels_resume(small, tmp_path, monkeypatch):
     assert_column(labels[token]["score"], expected["filtered_score"].to_numpy(), "score")
     with pytest.raises(InputError, match="differ in: vocabulary"):
         roadtest.label(small.poses[1], small.scenes, out)
+    other = small.copy_of_cache(tmp_path)
+    roadtest.label(small.plans[token], other, out)
+    other.path(token).write_bytes(other.path(small.tokens[1]).read_bytes())
+    with pytest.raises(InputError, match="differ in: cache"):
+        roadtest.label(small.plans[token], other, out)
 
 
 def test_a_bad_vocabulary(small, tmp_path):

@@ -196,6 +196,7 @@ def test_a_scene_folder_without_its_file(small, tmp_path):
 def test_finding_the_cache(small):
     with pytest.raises(InputError, match=r"Try .*metric_cache"):
         roadtest.score_plans(small.folder, small.tokens, small.poses)
+    assert "Try " in command("info", small.folder).stderr
     done = command("info", small.scenes.folder)
     assert "NAVSIM 2 metric cache" in done.stdout
     assert "Second-stage scenes  4" in done.stdout

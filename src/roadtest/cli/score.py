@@ -199,8 +199,11 @@ def prepare_process(workers: Optional[int]) -> None:
 def present(run: "Run", out: Optional[Path], as_json: bool) -> None:
     from roadtest.report import run_folder, tasks
 
-    print(run_folder.summary_text(run) if as_json else tasks.presenter(run).table(run), flush=True)
-    for finding in run.findings:
-        print(f"{finding.severity}: {finding}", file=sys.stderr)
-    if out is not None:
-        print(f"Report: {run_folder.save(run, out)}", file=sys.stderr)
+    text = run_folder.summary_text(run) if as_json else tasks.presenter(run).table(run)
+    try:
+        print(text, flush=True)
+        for finding in run.findings:
+            print(f"{finding.severity}: {finding}", file=sys.stderr)
+    finally:  # Also when nobody reads the table to its end.
+        if out is not None:
+            print(f"Report: {run_folder.save(run, out)}", file=sys.stderr)

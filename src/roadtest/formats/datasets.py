@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from roadtest.base.errors import InputError
+import glob
+from pathlib import Path
+
+from roadtest.base.errors import InputError, some_of
 from roadtest.base.files import PathLike, user_path
 from roadtest.formats.navsim.scenes import Scenes, holds_scenes
 from roadtest.formats.nuscenes import store
@@ -20,6 +23,9 @@ def metric_cache_at(path: PathLike, version: str | None) -> Scenes | None:
         return None
     except InputError:
         if not holds_scenes(user_path(path)):
+            inside = glob.glob(f"{glob.escape(str(user_path(path)))}/*metric_cache*")  # noqa: PTH207
+            if caches := [name for name in sorted(inside) if holds_scenes(Path(name))]:
+                raise InputError(f"{path} is no dataset itself. Try {some_of(caches)}.") from None
             return None
     if version is not None:
         raise InputError(f"{path} is a NAVSIM metric cache, which has no versions to choose from.")

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from roadtest.base.arrays import Array
+from roadtest.base.cache import digest
 from roadtest.base.errors import InputError, check_choice, counted
 from roadtest.base.files import PathLike, replacing, user_path, writing
 from roadtest.base.parallel import parallel_map
@@ -95,6 +96,8 @@ def label(
         "traffic": traffic,
         "progress": progress,
         "vocabulary": hashlib.sha256(poses.astype("<f8").tobytes()).hexdigest(),
+        # By the sizes of its files, which a move or a copy keeps.
+        "cache": digest([job.scenes.path(token).stat().st_size for token in tokens]),
         "plans": len(poses),
         "step_s": step_s,
         "shard_scenes": size,
