@@ -21,6 +21,8 @@ from roadtest.compat.nuscenes.eval.detection.data_classes import (
     DetectionMetricDataList,
     DetectionMetrics,
 )
+from roadtest.compat.nuscenes.eval.tracking.algo import TrackingEvaluation
+from roadtest.compat.nuscenes.eval.tracking.data_classes import TrackingBox
 
 UNIT = {"sample_token": "s", "size": (1, 1, 1), "rotation": (1, 0, 0, 0), "detection_score": 0.5}
 
@@ -158,6 +160,20 @@ def test_copied_boxes_share_nothing_that_can_change():
     assert (twin["s"][0].translation, twin["s"][0].history) == ([1, 2, 3], ([1],))
     assert twin["s"][0].velocity[0] == 0
     assert twin["other"] == []
+
+
+def test_frames_in_a_gap_of_the_truth_count_unless_empty():
+    def car(x, name):
+        return [TrackingBox(translation=(x, 0, 0), tracking_id=name, tracking_name="car")]
+
+    config = config_factory("tracking_nips_2019")
+    truth = dict(enumerate([car(0, "a"), [], car(0, "a"), [], [], [], car(0, "a")]))
+    found = dict(enumerate([[], car(9, "x"), car(0, "b"), *[car(9, "x")] * 3, car(0, "b")]))
+    for emptied, longest_s in (((), 1.5), ((3, 4), 1.0)):
+        frames = {time: [] if time in emptied else boxes for time, boxes in found.items()}
+        settings = utils.center_distance, 2, 0.1, 40, config.metric_worst
+        data = TrackingEvaluation({"s": truth}, {"s": frames}, "car", *settings).accumulate()
+        assert (data.tid[-1], data.lgd[-1]) == (1.0, longest_s)
 
 
 def test_round_trips():

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from roadtest.base.arrays import coded
+from roadtest.base.arrays import F64, coded
 from roadtest.benchmarks.tracking.evaluation import ClassResult
 from roadtest.benchmarks.tracking.protocol import TrackingProtocol
 from roadtest.compat.errors import UsageError
@@ -86,9 +86,27 @@ def _scored(matcher: Matcher, protocol: TrackingProtocol) -> ClassResult:
         raise UsageError("Ids repeat so often in a frame that recall exceeds 1. Give each box one.")
     confidence = thresholds(scores, len(matcher.truth), recalls)
     unreached = np.full((len(unlimited.counts), len(COUNTS)), np.nan)
-    counts = [unreached if np.isnan(at) else matcher.run(at).counts for at in confidence.tolist()]
+    counts = [unreached if np.isnan(at) else _counts(matcher, at) for at in confidence.tolist()]
     recalls = recalls if len(scores) else np.full(len(recalls), np.nan)
     return ClassResult(protocol, matcher, unlimited, recalls, confidence, np.array(counts))
+
+
+def _counts(matcher: Matcher, threshold: float) -> F64:
+    """Unlike native truth, this may have gaps. Their frames count for TID and LGD unless empty."""
+    found, truth, predicted = matcher.run(threshold), matcher.truth, matcher.predicted
+    busy = np.union1d(truth.frame, predicted.frame[predicted.score >= threshold])
+    order = np.argsort(truth.track, kind="stable")
+    track, hit = truth.track[order], found.match[order] >= 0
+    clock = np.searchsorted(busy, truth.frame[order]) + track * (len(busy) + 1)  # Never falls.
+    first = np.flatnonzero(np.diff(track, prepend=-1))
+    unseen = clock[first][track] - 1
+    last_hit = np.maximum.accumulate(np.append(-1, np.where(hit, clock, -1)))[:-1]
+    gap = clock - np.maximum(last_hit, unseen) - hit
+    longest = np.maximum.reduceat(gap, first)[np.logical_or.reduceat(hit, first)]
+    for name, frames in (("tid", gap[hit & (last_hit <= unseen)]), ("lgd", longest)):
+        found.counts[:, COUNTS.index(name)] = 0
+        found.counts[0, COUNTS.index(name)] = frames.sum()  # Only the sum over scenes is read.
+    return found.counts
 
 
 def metric_data(result: ClassResult) -> TrackingMetricData:
