@@ -66,6 +66,16 @@ def test_a_quarter_circle_then_a_straight():
     np.testing.assert_allclose(arcs.sample(1.6)[0], expected, atol=1e-12)
 
 
+def test_one_layer_needs_no_list(index):
+    assert index.covers([(35, 35), (25, 25)], Layer.DRIVABLE).tolist() == [True, False]
+    assert len(index.areas_at(35, 35, Layer.DRIVABLE)) == 1
+    patch = Patch(35, 35, 0, 1, 1)
+    assert index.mask(patch, Layer.DRIVABLE, (1, 1)).tolist() == [[[True]]]
+    assert len(index.crop(patch, Layer.DRIVABLE).area) == 1
+    with pytest.raises(InputError, match="'lane' is not a layer"):
+        index.areas_at(35, 35, "lane")
+
+
 def test_islands_overlaps_and_knots_are_drivable(index):
     on = [(35, 35), (50, 50), (67, 15), (102, 80)]
     off = [(25, 25), (108, 72), (10, 30), (np.nan, 0), (np.inf, 1e300)]  # The third is on an edge.

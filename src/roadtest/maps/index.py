@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 import numpy as np
 import shapely
@@ -24,7 +24,7 @@ from roadtest.maps.batches import nearest_lines, on_shapes
 from roadtest.maps.patch import Patch, as_lines, as_polygons, pieces_of
 from roadtest.model.road_map import LINE_LAYERS, Layer, Lines, RoadMap
 
-Layers = Iterable[Layer]
+Layers = Union[Layer, Iterable[Layer]]
 
 # A prepared polygon builds its index during a query, without the GIL.
 _prepared = threading.Lock()
@@ -88,7 +88,7 @@ class MapIndex:
     def covers(self, points_m: ArrayLike, layers: Layers, *, line_width_m: float = 0.5) -> Mask:
         """Whether each of (..., 2) points is on any of the layers."""
         flat_m, shape = flat_points(points_m)
-        wanted = _flags(tuple(layers))
+        wanted = _flags(_listed(layers))
         found = on_shapes(self.road_map.areas, wanted[self.road_map.layer], flat_m)
         if wanted[list(LINE_LAYERS)].any():
             chosen = wanted[self.lines.layer]
@@ -104,7 +104,7 @@ class MapIndex:
         """
         y, x = ((np.arange(count) + 0.5) / count - 0.5 for count in shape)
         points_m = patch.to_map(np.stack(np.meshgrid(x, y), -1) * patch.size_m)
-        planes = [self.covers(points_m, [layer], line_width_m=line_width_m) for layer in layers]
+        planes = [self.covers(points_m, one, line_width_m=line_width_m) for one in _listed(layers)]
         return np.array(planes, np.bool_).reshape(len(planes), *shape)
 
     def nearest_lanes(self, points_m: ArrayLike, reach_m: float = 5.0) -> LanePlaces:
@@ -119,7 +119,7 @@ class MapIndex:
 
     def crop(self, patch: Patch, layers: Layers = Layer) -> Crop:
         """The layers, cut to a patch. Polygons that cross themselves are repaired first."""
-        layers = tuple(layers)
+        layers = _listed(layers)
         areas = self.areas_meeting(patch, layers)
         lines, cut_lines = self.cut_lines(patch, layers)
         of_area, outlines = pieces_of(self.cut_areas(patch, areas, repair=True), 2)
@@ -195,6 +195,10 @@ def flat_points(points: ArrayLike) -> tuple[F64, tuple[int, ...]]:
     return np.array(array[..., :2], order="C").reshape(-1, 2), array.shape[:-1]
 
 
+def _listed(layers: Layers) -> tuple[Layer, ...]:
+    return (layers,) if isinstance(layers, (Layer, str)) else tuple(layers)
+
+
 @functools.lru_cache(maxsize=256)
 def _flags(layers: tuple[Layer, ...]) -> Mask:
     for layer in layers:
@@ -205,7 +209,7 @@ def _flags(layers: tuple[Layer, ...]) -> Mask:
 
 def _of_layers(rows: I64, layer: Array, layers: Layers) -> I64:
     rows.sort()
-    return rows if layers is Layer else rows[_flags(tuple(layers))[layer[rows]]]
+    return rows if layers is Layer else rows[_flags(_listed(layers))[layer[rows]]]
 
 
 def _box(window: Window) -> shapely.Polygon:
