@@ -76,10 +76,37 @@ def test_plain_truth_needs_times_and_ids():
         ((found, truth, None), "time_s"),
         ((found, truth, {0: 0}), "time_s lacks the samples 1"),
         ((found, truth, {0: 0, 1: 0}), "is that of another"),
+        ((found, truth, [0, 1]), "Give a dict"),
+        ((found, truth, {0: 0, 1: None}), "Give a dict"),
+        ((found, boxes([0, 1, 1], [4] * 3, [0, 0, 9]), {0: 0, 1: 1}), "id 4 .* of sample '1'"),
         ((boxes([0], None, [0], [1]), truth, {0: 0, 1: 1}), "no track_id"),
     ]:
         with pytest.raises(InputError, match=words):
             score_tracking(*arguments[:2], time_s=arguments[2])
+
+
+def test_text_and_numbers_as_ids_are_named_within_a_scene_only():
+    truth, found = boxes([0, 1], [1, 1], [0, 0]), boxes([0, 1], ["1", 1], [0, 0], [1, 1])
+    run = score_tracking(found, truth, time_s={0: 0, 1: 1})
+    assert (run.metrics["ids"], checks(run)) == (1, ["mixed-ids"])
+    assert checks(score_tracking(found, truth, time_s={0: 0, 1: 1}, scenes={0: "a", 1: "b"})) == []
+
+
+def test_an_infinite_score_is_not_called_harmless():
+    truth, found = boxes([0], [1], [0]), boxes([0, 0], [1, 2], [0, 9], [0.5, math.inf])
+    assert len(found := checks(score_tracking(found, truth, time_s={0: 0}))) == 1
+    assert "scores-above-one" not in found
+
+
+def test_a_bad_setting_in_a_file_gets_one_remedy(tmp_path):
+    path = dump({"class_range": {"car": 50}, "dist_th_tp": -1}, tmp_path / "config.json")
+    with pytest.raises(InputError, match=r"config\.json: dist_th_tp .* Give metres above 0\.$"):
+        roadtest.TrackingProtocol.load(path)
+
+
+def test_the_number_of_thresholds_is_whole():
+    with pytest.raises(InputError, match="a whole number"):
+        roadtest.TrackingProtocol(num_thresholds=4.5)
 
 
 @pytest.fixture(scope="module")

@@ -79,6 +79,9 @@ def _from_config(config: Any, kind: Any, keys: Sequence[str], foreign: str) -> A
             raise InputError(f"there is no setting {key!r}. {did_you_mean(meant).strip()}")
     if isinstance(config["class_range"], dict):
         check_ranges(config["class_range"])  # msgspec would not name the class.
-    checked = msgspec.convert(config, kind)
+    try:
+        checked = msgspec.convert(config, kind)
+    except msgspec.ValidationError as error:  # It wraps the protocol's own, which has a remedy.
+        raise error.__cause__ if isinstance(error.__cause__, InputError) else error from None
     # Numbers stay as they were written, since the devkit prints 1 and 1.0 differently.
     return replace(checked, **{key: config[key] for key in keys if key in config})

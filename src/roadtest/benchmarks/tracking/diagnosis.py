@@ -27,7 +27,7 @@ def find_patterns(submission: Submission, found: Evaluation) -> Iterator[Finding
         yield no_boxes(submission)
         return
     yield from nothing_in_range(submission, found.removed, found.truth)
-    for find in (_scores, _ids, _unused_fields, _classes, _conventions):
+    for find in (_scores, _ids, _id_types, _unused_fields, _classes, _conventions):
         yield from find(submission, found)
 
 
@@ -50,8 +50,8 @@ def _scores(submission: Submission, found: Evaluation) -> Iterator[Finding]:
             "can part the true ones from the false."
         )
         yield submission.finding(check, "warning", message, "Give each its own confidence.", field)
-    if score.max() > 1:
-        message = f"Scores go up to {score.max():g}. That does no harm here."
+    if (highest := score[np.isfinite(score)].max(initial=0)) > 1:
+        message = f"Scores go up to {highest:g}. That does no harm here."
         yield submission.finding("scores-above-one", "note", message, "0 to 1 is usual.", field)
 
 
@@ -83,6 +83,20 @@ def _ids(submission: Submission, found: Evaluation) -> Iterator[Finding]:
         )
         fix = "Keep an object's id for the whole scene."
         yield submission.finding("ids-renumbered", "warning", message, fix, "tracking_id")
+
+
+def _id_types(submission: Submission, found: Evaluation) -> Iterator[Finding]:
+    boxes = submission.boxes
+    text = np.array([isinstance(one, str) for one in boxes.track_ids])[boxes.track]
+    scene = found.truth.scene[boxes.sample]
+    rows = np.flatnonzero(~text & np.isin(scene, scene[text]))
+    if rows.size:
+        message = (
+            'The id is a number, and others of its scene are text. 1 and "1" are two ids here. The '
+            "official tool turns numbers into text in some frames only, so its score can differ."
+        )
+        fix = "Give all ids as text."
+        yield submission.finding("mixed-ids", "warning", message, fix, "tracking_id", rows)
 
 
 def _unused_fields(submission: Submission, found: Evaluation) -> Iterator[Finding]:

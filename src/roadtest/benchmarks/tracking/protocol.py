@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 from roadtest.base.files import PathLike
@@ -70,7 +71,10 @@ class TrackingProtocol:
         rules = {
             "dist_th_tp": (0 < self.dist_th_tp < math.inf, "metres above 0"),
             "min_recall": (0 <= self.min_recall <= 1, "a fraction"),
-            "num_thresholds": (1 <= self.num_thresholds <= 10_000, "1 to 10,000"),
+            "num_thresholds": (
+                isinstance(self.num_thresholds, Integral) and 1 <= self.num_thresholds <= 10_000,
+                "a whole number from 1 to 10,000",
+            ),
             "frame_s": (0 < self.frame_s < math.inf, "seconds above 0"),
             "tracking_names": (set(self.tracking_names) == set(classes), "the keys of class_range"),
             "metric_worst": (

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from roadtest.base.arrays import F64
-from roadtest.base.errors import InputError
+from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import PathLike
 from roadtest.benchmarks.detection.batches import Detections
 from roadtest.benchmarks.detection.frames import to_global
@@ -97,6 +97,7 @@ def score_tracking(
     )
     if isinstance(data, Boxes):
         prepared = against_boxes(results, data, replace(options, extra=extra or "error"))
+        _check_ids(prepared.truth)
         times = np.array(values_for(frame_times, prepared.truth.boxes.samples, "time_s"))
         timeline = _timeline(prepared.truth, times)
         steps_s = np.diff(timeline.time)[np.diff(timeline.scene) == 0]
@@ -115,9 +116,27 @@ def _framed(truth: Boxes, time_s: Mapping[str, float] | None) -> tuple[Boxes, di
     check_plain_truth(truth)
     if time_s is None or (truth.track < 0).any():
         raise InputError("Plain truth needs a track_id for each box, and time_s for each sample.")
-    times = {str(sample): float(seconds) for sample, seconds in time_s.items()}
+    try:
+        times = {str(sample): float(seconds) for sample, seconds in time_s.items()}
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(
+            f"time_s is {shortened(repr(time_s))}. Give a dict from each sample to its seconds."
+        ) from None
     values_for(times, truth.samples, "time_s")
     return truth.select(list(times)), times
+
+
+def _check_ids(truth: GroundTruth) -> None:
+    """Two objects with one id would be scored as one, and their gaps filled between them."""
+    boxes, rows = truth.boxes, np.flatnonzero(truth.removed == 0)
+    key = boxes.sample[rows].astype(np.int64) * len(boxes.track_ids) + boxes.track[rows]
+    again = np.delete(rows, np.unique(key, return_index=True)[1])
+    if again.size:
+        raise InputError(
+            f"In the truth, the id {shortened(repr(boxes.track_ids[boxes.track[again[0]]]))} is on "
+            f"several boxes of sample {boxes.locate(int(again[0]))[0]!r}. Give each object of a "
+            "scene its own track_id, across classes too."
+        )
 
 
 def _timeline(truth: GroundTruth, times: F64) -> Timeline:
