@@ -16,15 +16,15 @@ import inspect
 import operator
 import weakref
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import Any, ClassVar
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I32, I64, coded, starts_of
+from roadtest.base.arrays import F64, I32, I64, coded, positions_in, starts_of
 from roadtest.compat.nuscenes.eval.common._objects import vectors
 from roadtest.compat.nuscenes.eval.common.data_classes import ATOMS, FIELDS, EvalBoxes, _TaskBox
-from roadtest.kernels.matching import rank_by_score
 
 _WATCHED = ("detection_name", "detection_score", "sample_token", "translation")
 _snapshots: dict[int, _Snapshot] = {}  # By the `id` of their `EvalBoxes`.
@@ -67,50 +67,64 @@ def _forget() -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Ranking:
-    """N boxes, best first."""
+class Columns:
+    """What ranking and matching need of N boxes."""
 
-    order: I64
     score: F64
     position_m: F64  # (N, 2)
     sample: I32  # Into `tokens`: the box's own, whichever list it is in.
     tokens: tuple[str, ...]
 
+    @staticmethod
+    def of(boxes: list[Any]) -> Columns:
+        score = np.array([box.detection_score for box in boxes], np.float64)
+        position_m = vectors([box.translation for box in boxes], 3)[:, :2]
+        return Columns(score, position_m, *coded([box.sample_token for box in boxes]))
 
+    def take(self, rows: I64) -> Columns:
+        return Columns(self.score[rows], self.position_m[rows], self.sample[rows], self.tokens)
+
+
+@dataclass(frozen=True, eq=False)
 class ClassBoxes:
     """The boxes of one class, sample by sample."""
 
-    def __init__(self, owner: EvalBoxes, name: str) -> None:
-        lists = [[b for b in boxes if b.detection_name == name] for boxes in owner.boxes.values()]
-        self.boxes = list(chain.from_iterable(lists))
-        self.start = starts_of(list(map(len, lists)))
-        self._ranking: Ranking | None = None
-
-    def ranking(self) -> Ranking:
-        if self._ranking:
-            return self._ranking
-        scores = [box.detection_score for box in self.boxes]
-        centers = [box.translation for box in self.boxes]
-        sample, tokens = coded([box.sample_token for box in self.boxes])
-        score = np.array(scores, np.float64)
-        order = rank_by_score(score)
-        ranking = Ranking(
-            order, score[order], vectors(centers, 3)[order, :2], sample[order], tokens
-        )
-        if {tuple}.issuperset(map(type, centers)) and ATOMS.issuperset(
-            map(type, chain(scores, chain.from_iterable(centers)))
-        ):
-            self._ranking = ranking
-        return ranking
+    boxes: list[Any]
+    start: I64
+    kept: Columns | None  # None where they have to be read again.
 
 
 class _Snapshot:
+    """It reads all classes at once: objects come from memory fastest in the order of the lists."""
+
     def __init__(self, owner: EvalBoxes) -> None:
         key = id(owner)
         self._release = weakref.ref(owner, lambda _: _snapshots.pop(key, None))
         self._boxes, self._counts = owner.all, list(map(len, owner.boxes.values()))
+        self._classes: dict[str, ClassBoxes] = {}
         self.kinds = set(map(type, self._boxes))
-        self.classes: dict[str, ClassBoxes] = {}
+
+    @cached_property
+    def _labels(self) -> tuple[I32, tuple[str, ...]]:
+        return coded([box.detection_name for box in self._boxes])
+
+    @cached_property
+    def _columns(self) -> Columns | None:
+        centers = [box.translation for box in self._boxes]
+        numbers = chain(chain.from_iterable(centers), (b.detection_score for b in self._boxes))
+        fixed = {tuple}.issuperset(map(type, centers)) and ATOMS.issuperset(map(type, numbers))
+        return Columns.of(self._boxes) if fixed else None
+
+    def of_class(self, name: str) -> ClassBoxes:
+        if name not in self._classes:
+            label, names = self._labels
+            rows = np.flatnonzero(label == positions_in(names, [name])[0])
+            self._classes[name] = ClassBoxes(
+                [self._boxes[row] for row in rows.tolist()],
+                np.searchsorted(rows, starts_of(self._counts)),
+                self._columns and self._columns.take(rows),
+            )
+        return self._classes[name]
 
     def fits(self, owner: EvalBoxes) -> bool:
         lists = owner.boxes.values()
@@ -120,18 +134,16 @@ class _Snapshot:
 
 
 def boxes_of_class(owner: EvalBoxes, name: str) -> ClassBoxes:
-    if Watched._exposed or not isinstance(owner, EvalBoxes):
-        return ClassBoxes(owner, name)
-    snapshot = _snapshots.get(id(owner))
-    if snapshot is None or not snapshot.fits(owner):
-        snapshot = _snapshots[id(owner)] = _Snapshot(owner)
-        for field in _WATCHED:
-            setattr(Watched, field, _Tripwire(field))
-    if not all(map(_is_watched, snapshot.kinds)):
-        return ClassBoxes(owner, name)
-    if name not in snapshot.classes:
-        snapshot.classes[name] = ClassBoxes(owner, name)
-    return snapshot.classes[name]
+    if not Watched._exposed and isinstance(owner, EvalBoxes):
+        snapshot = _snapshots.get(id(owner))
+        if snapshot is None or not snapshot.fits(owner):
+            snapshot = _snapshots[id(owner)] = _Snapshot(owner)
+            for field in _WATCHED:
+                setattr(Watched, field, _Tripwire(field))
+        if all(map(_is_watched, snapshot.kinds)):
+            return snapshot.of_class(name)
+    lists = [[box for box in boxes if box.detection_name == name] for boxes in owner.boxes.values()]
+    return ClassBoxes(list(chain.from_iterable(lists)), starts_of(list(map(len, lists))), None)
 
 
 def _is_watched(kind: type) -> bool:

@@ -13,9 +13,9 @@ from roadtest.compat.errors import UsageError
 from roadtest.compat.nuscenes.eval.common._bases import is_center_distance
 from roadtest.compat.nuscenes.eval.common._objects import vectors
 from roadtest.compat.nuscenes.eval.common.data_classes import EvalBoxes
-from roadtest.compat.nuscenes.eval.detection._watch import boxes_of_class
+from roadtest.compat.nuscenes.eval.detection._watch import Columns, boxes_of_class
 from roadtest.compat.nuscenes.eval.detection.data_classes import DetectionMetricData
-from roadtest.kernels.matching import match_nearest
+from roadtest.kernels.matching import match_nearest, rank_by_score
 from roadtest.metrics.detection import (
     ERRORS,
     RECALL,
@@ -46,17 +46,19 @@ def accumulate(
     if not truth:
         return DetectionMetricData.no_predictions()
     predicted = boxes_of_class(pred_boxes, class_name)
-    found, ranking = predicted.boxes, predicted.ranking()
+    found, columns = predicted.boxes, predicted.kept or Columns.of(predicted.boxes)
     if verbose:
         _print_count(len(found), "PRED", class_name, pred_boxes)
 
+    order = rank_by_score(columns.score)
+    ranking = columns.take(order)
     sample = positions_in(list(gt_boxes.boxes), ranking.tokens).astype(np.int32)[ranking.sample]
     if is_center_distance(dist_fcn):
         target_m = vectors([box.translation for box in truth], 3)[:, :2]
         limits_m = np.array([dist_th], np.float64)
         match = match_nearest(ranking.position_m, sample, target_m, true.start, limits_m)[0]
     else:
-        ranked = [found[row] for row in ranking.order.tolist()]
+        ranked = [found[row] for row in order.tolist()]
         match = _match_by(dist_fcn, ranked, sample, truth, true.start, dist_th)
 
     hit_ranks = np.flatnonzero(match >= 0)
@@ -65,7 +67,7 @@ def accumulate(
     attribute_codes = {"": 0}
     errors = pair_errors(
         *_columns(truth, match[hit_ranks], attribute_codes),
-        *_columns(found, ranking.order[hit_ranks], attribute_codes),
+        *_columns(found, order[hit_ranks], attribute_codes),
         np.pi if class_name in _HALF_TURN_CLASSES else 2 * np.pi,
     )
     return metric_data(curves(ranking.score, hit_ranks, errors, len(truth)))
@@ -127,7 +129,8 @@ def _columns(boxes: list[Any], rows: I32 | I64, codes: dict[str, int]) -> tuple[
     """Columns of the matched boxes, and where each of `rows` is in them. `codes` gains names."""
     ascending = np.argsort(rows)  # Objects are read faster in the order that they were made in.
     chosen = [boxes[row] for row in rows[ascending].tolist()]
-    size_m = vectors([box.size for box in chosen], 3)
+    numbers = vectors(((*box.translation, *box.size, *box.rotation) for box in chosen), 10)
+    size_m = numbers[:, 3:6]
     if not (size_m > 0).all():
         flat = chosen[int((size_m > 0).all(axis=1).argmin())]
         raise UsageError(
@@ -137,9 +140,9 @@ def _columns(boxes: list[Any], rows: I32 | I64, codes: dict[str, int]) -> tuple[
     attribute = [codes.setdefault(box.attribute_name, len(codes)) for box in chosen]
     columns = Boxes.from_arrays(
         "",
-        center_m=vectors([box.translation for box in chosen], 3),
+        center_m=numbers[:, :3],
         size_lwh_m=size_m[:, [1, 0, 2]],
-        rotation_wxyz=vectors([box.rotation for box in chosen], 4),
+        rotation_wxyz=numbers[:, 6:],
         velocity_mps=np.array([box.velocity for box in chosen], np.float64),
         label=np.zeros(len(chosen), np.int32),
         classes=[""],
