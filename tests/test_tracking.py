@@ -39,14 +39,14 @@ def test_assignment_equals_its_twin(rows, columns, padded):
     assert (pairs.cost[chosen] - 2.5).sum() == pytest.approx(best)
 
 
-def boxes(frames, ids, x_m, score=None):
+def boxes(frames, ids, x_m, score=None, label=None):
     count = len(frames)
     return roadtest.Boxes.from_arrays(
         frames,
         center_m=np.column_stack([x_m, np.zeros((count, 2))]),
         size_lwh_m=np.ones((count, 3)),
         yaw_rad=np.zeros(count),
-        label=["scooter"] * count,
+        label=label or ["scooter"] * count,
         score=score,
         track_id=ids,
     )
@@ -68,6 +68,15 @@ def test_a_gap_is_filled_backwards_and_the_corrected_score_forwards():
     ]
     assert items.filter("interpolated")["x_m"].to_list() == pytest.approx([9, 6, 3])
     assert items[items[0, "match"], "track_id"] == "7"
+
+
+@pytest.mark.parametrize("classes", [None, ["car"]])
+def test_choosing_classes_makes_no_gap_where_an_id_changes_its_class(classes):
+    truth = boxes([0, 1, 2, 0], [1, 1, 1, 2], [0, 0, 0, 9], label=["car"] * 3 + ["bus"])
+    found = boxes(range(3), [7] * 3, [0] * 3, [0.25, 1, 0.25], ["car", "bus", "car"])
+    run = score_tracking(found, truth, time_s={n: n for n in range(3)}, classes=classes)
+    assert (run.metrics["car/tp"], run.metrics["car/fn"]) == (2, 1)
+    assert run.official_details()["car"]["confidence"][-1] == 0.5
 
 
 def test_plain_truth_needs_times_and_ids():

@@ -138,7 +138,9 @@ def _conventions(submission: Submission, found: Evaluation) -> Iterator[Finding]
         if field in ("size", "rotation", "velocity"):
             return _UNUSED, before
         try:
-            before = evaluate(truth, fixed, found.protocol, found.timeline, found.workers).metrics
+            before = evaluate(
+                truth, fixed, found.protocol, found.whole, found.timeline, found.workers
+            ).metrics
         except RepeatedIds:
             return "Fix the ids as well.", before
         also, earlier = " as well" * earlier, True

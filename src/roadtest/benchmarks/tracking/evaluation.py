@@ -73,6 +73,7 @@ class ClassResult:
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     protocol: TrackingProtocol
+    whole: TrackingProtocol  # The same, before classes were chosen.
     truth: GroundTruth
     timeline: Timeline
     predicted: Boxes  # In the global frame, with the truth's samples.
@@ -146,18 +147,26 @@ def evaluate(
     truth: GroundTruth,
     predicted: Boxes,
     protocol: TrackingProtocol,
+    whole: TrackingProtocol,
     timeline: Timeline,
     workers: int | None,
 ) -> Evaluation:
     """`predicted` has the truth's samples, and codes the protocol's names as the truth does."""
     removed = removal_reasons(predicted, truth.around, protocol.boxes)
     removed[over_limit(predicted, protocol.max_boxes_per_sample)] = Removed.OVER_LIMIT
-    given = (
-        given_tracks(truth.boxes, truth.removed == 0, timeline),
-        given_tracks(predicted, removed == 0, timeline),
-    )
+
+    def tracks(boxes: Boxes, reasons: U8) -> TrackBoxes:
+        kept = reasons == 0
+        if protocol.classes != whole.classes:
+            # An id may change its class, so the other classes shape its score and its gaps.
+            recoded = boxes.recoded(whole.classes, boxes.attributes)
+            passed = removal_reasons(recoded, truth.around, whole.boxes) == 0
+            kept |= passed & (reasons == Removed.CLASS_NOT_SCORED)
+        return given_tracks(boxes, kept, timeline)
+
+    given = tracks(truth.boxes, truth.removed), tracks(predicted, removed)
     workers = workers if len(predicted) > _PARALLEL_BOXES else 1
-    return Evaluation(protocol, truth, timeline, predicted, removed, given, workers)
+    return Evaluation(protocol, whole, truth, timeline, predicted, removed, given, workers)
 
 
 def over_classes(by_class: list[dict[str, float]]) -> dict[str, float]:

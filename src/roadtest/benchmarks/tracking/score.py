@@ -106,7 +106,7 @@ def score_tracking(
     else:
         prepared = against_dataset(results, data, options, NUSCENES_RANGES_TRACKED)
         timeline = _timeline(prepared.truth, prepared.truth.time_us)
-    run = _run(prepared, chosen, timeline, hota_min_score, workers)
+    run = _run(prepared, chosen, whole, timeline, hota_min_score, workers)
     for finding in run.findings:
         logger.warning("%s: %s", finding.severity, finding)
     return run
@@ -154,13 +154,14 @@ def _timeline(truth: GroundTruth, times: F64) -> Timeline:
 def _run(
     prepared: Prepared,
     protocol: TrackingProtocol,
+    whole: TrackingProtocol,
     timeline: Timeline,
     hota_min_score: float | None,
     workers: int | None,
 ) -> TrackingRun:
     started, submission, truth = time.perf_counter(), prepared.submission, prepared.truth
     predicted = to_global(submission.boxes, submission.frame, truth.frames)
-    evaluation = evaluate(truth, predicted, protocol, timeline, workers)
+    evaluation = evaluate(truth, predicted, protocol, whole, timeline, workers)
     try:
         evaluation.metrics  # noqa: B018
     except RepeatedIds as error:
