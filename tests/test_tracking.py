@@ -269,3 +269,12 @@ def test_the_command(town, tracks, tmp_path):
     ]
     done = command("score", "tracking", town[1], "--data", town[0])
     assert (done.returncode, "results for the detection task" in done.stderr) == (2, True)
+
+
+def test_an_added_class_has_no_truth_until_it_has_a_category(town, tracks):
+    ranges = {**roadtest.TrackingProtocol().class_range, "barrier": 30}
+    run = score_tracking(tracks, town[0], protocol=roadtest.TrackingProtocol(ranges))
+    assert run.coverage["classes_without_truth"] == ["barrier"]
+    assert run.amota == score_tracking(tracks, town[0]).amota
+    mapped = roadtest.TrackingProtocol(ranges, categories={"movable_object.barrier": "barrier"})
+    assert score_tracking(tracks, town[0], protocol=mapped).metrics["barrier/gt"] > 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -177,7 +178,11 @@ class Boxes:
             )
             _check_shape("track_id", ids, (count,))
             listed = [one.item() if hasattr(one, "item") else one for one in ids.tolist()]
-            if not all(isinstance(one, (str, bytes, int, float)) and one == one for one in listed):
+            if not all(
+                isinstance(one, (str, bytes, int))
+                or (isinstance(one, float) and math.isfinite(one))
+                for one in listed
+            ):
                 raise InputError("track_id holds NaN, None or the like. Give text or numbers.")
             track, track_ids = coded(
                 [one.decode(errors="replace") if isinstance(one, bytes) else one for one in listed]

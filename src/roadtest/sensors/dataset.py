@@ -61,8 +61,10 @@ class Sensors:
         samples = self._database.tables["sample"]
         if isinstance(sample, str):
             record = samples.find(sample)[1]
+        elif -len(samples) <= sample < len(samples):
+            record = samples.read(sample % len(samples))
         else:
-            record = samples.read(range(len(samples))[sample])
+            raise IndexError(f"There is no sample {sample}: the dataset has {len(samples):,}.")
         return Sample(self.store, self._database.get, record)
 
     def __repr__(self) -> str:

@@ -23,6 +23,9 @@ NUSCENES_RANGES_TRACKED = {
     name: NUSCENES_RANGES[name]
     for name in ("car", "truck", "bus", "trailer", "pedestrian", "motorcycle", "bicycle")
 }
+_CATEGORIES = {
+    key: name for key, name in NUSCENES_CATEGORIES.items() if name in NUSCENES_RANGES_TRACKED
+}
 FROM_TRUTH = ("ml", "gt", "fp", "fn", "ids", "frag")  # Their worst may be -1: as the truth implies.
 _WORST: dict[str, float] = dict(
     zip(
@@ -55,7 +58,7 @@ class TrackingProtocol:
     tracking_names: tuple[str, ...] = field(default=(), compare=False)
     pretty_tracking_names: dict[str, str] = field(default_factory=dict, compare=False)
     tracking_colors: dict[str, Any] = field(default_factory=dict, compare=False)
-    categories: dict[str, str] = field(default_factory=NUSCENES_CATEGORIES.copy)
+    categories: dict[str, str] = field(default_factory=_CATEGORIES.copy)
     frame_s: float = 0.5  # What one frame adds to TID and LGD.
 
     def __post_init__(self) -> None:

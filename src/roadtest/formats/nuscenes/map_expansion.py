@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,9 @@ def open_map(root: PathLike, location: str) -> RoadMap:
 
 
 def find_map(root: PathLike, location: str) -> Path:
-    folder = user_path(root).absolute() / "maps" / "expansion"
+    root = user_path(root).absolute()
+    tables = os.path.isfile(root / "sample.json")  # noqa: PTH113 - `Path` raises without rights.
+    folder = (root.parent if tables else root) / "maps" / "expansion"
     path = folder / f"{location}.json"
     with reading(path):
         if path.is_file():
