@@ -294,10 +294,20 @@ def test_an_edited_split_counts(perfect, monkeypatch):
         detection_eval(perfect)
 
 
-def test_edited_annotations_are_reported(perfect, caplog):
-    perfect.nusc.sample_annotation[0]["translation"][0] += 100
-    detection_eval(perfect)
-    assert "nusc.sample_annotation was changed in memory" in caplog.text
+def test_an_edited_truth_is_refused(perfect):
+    record = perfect.nusc.sample_annotation[0]
+    record.update(note="harmless", translation=np.array(record["translation"]))
+    assert detection_eval(perfect).main(render_curves=False)["mean_ap"] == pytest.approx(1)
+    record["translation"][0] += 100
+    with pytest.raises(InputError, match=r"nusc\.sample_annotation was changed in memory"):
+        detection_eval(perfect)
+
+
+def test_a_replaced_step_is_refused(perfect, monkeypatch):
+    step = "nuscenes.eval.detection.utils.category_to_detection_name"
+    monkeypatch.setattr(f"roadtest.compat.{step}", lambda category: "car")
+    with pytest.raises(InputError, match=f"{step} was replaced"):
+        detection_eval(perfect)
 
 
 def test_the_devkits_own_objects_will_do(perfect):

@@ -125,11 +125,11 @@ WRITES = {
 @pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
 def test_writes_last(nusc, write):
     expected = copy.deepcopy(nusc.sample_annotation[1])
-    assert not nusc.sample_annotation.changed
+    assert not nusc.sample_annotation.edited()
     write(expected)
     write(nusc.get("sample_annotation", "box-0-1"))
     read_everything(nusc)
-    assert nusc.sample_annotation.changed
+    assert nusc.sample_annotation.edited()
     for each in (nusc, pickle.loads(pickle.dumps(nusc)), copy.deepcopy(nusc)):
         record = each.get("sample_annotation", "box-0-1")
         assert type(record) is dict

@@ -32,8 +32,6 @@ if hasattr(os, "register_at_fork"):  # A worker must not inherit another thread'
 class ListTable(list[Record]):
     """A table that is all in memory. Its tokens are found however the list was changed."""
 
-    changed = True  # It cannot tell.
-
     def __init__(self, name: str, records: Iterable[Record]) -> None:
         super().__init__(records)
         self._name = name
@@ -89,11 +87,15 @@ class LazyTable(MutableSequence[Record]):
             rows.update(row for row, out in self._out.items() if out[0].get(field) == value)
         return _matching(map(self.__getitem__, sorted(rows)), field, value)
 
-    @property
-    def changed(self) -> bool:
-        """Whether the table differs from its file."""
+    def edited(self) -> list[Record]:
+        """Every record that may differ from its file."""
         with _lock:
-            return self._list is not None or any(itertools.starmap(_differs, self._out.values()))
+            if self._list is not None:
+                return list(self._list)
+            return [out[0] for out in self._out.values() if _differs(*out)]
+
+    def as_filed(self, token: str) -> Record:
+        return self._records.find(token)[1]
 
     def __len__(self) -> int:
         return len(self._records if self._list is None else self._list)

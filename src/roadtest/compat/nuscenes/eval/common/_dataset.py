@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,19 @@ import numpy as np
 from roadtest.base.arrays import I64, positions_in
 from roadtest.compat.errors import UsageError
 from roadtest.compat.nuscenes.utils import splits
+from roadtest.compat.tables import LazyTable
 from roadtest.formats.nuscenes.official_splits import VERSION_OF
 from roadtest.formats.nuscenes.splits import SPLIT_NEEDS
 from roadtest.formats.nuscenes.store import Store
 
-logger = logging.getLogger("roadtest")
+_TRUTH_FIELDS = {
+    "sample": ("anns", "scene_token", "timestamp"),
+    "sample_annotation": (
+        *("translation", "size", "rotation", "category_name", "instance_token", "attribute_tokens"),
+        *("num_lidar_pts", "num_radar_pts", "prev", "next"),
+    ),
+    "ego_pose": ("translation",),
+}
 
 
 def store_of(nusc: Any) -> Store:
@@ -25,20 +32,28 @@ def store_of(nusc: Any) -> Store:
 
 
 def truth_store_of(nusc: Any) -> Store:
-    """The store, with a warning if `nusc` can be seen to hold other annotations than its files."""
+    """The store, unless `nusc` can be seen to hold another truth than its files."""
     store = store_of(nusc)
-    for name in ("sample", "sample_annotation"):
+    for name, fields in _TRUTH_FIELDS.items():
         table = getattr(nusc, name, None)
-        if table is not None and (
-            getattr(table, "changed", False) or len(table) != store.count(name)
-        ):
-            logger.warning(
-                "warning: nusc.%s was changed in memory, but the truth is read from %s. "
-                "To score against other boxes, change the evaluator's gt_boxes.",
-                name,
-                store.path(name),
+        if table is not None and (len(table) != store.count(name) or _edited(table, fields)):
+            raise UsageError(
+                f"nusc.{name} was changed in memory, but the drop-in reads the truth from "
+                f"{store.path(name)}. Give a fresh NuScenes, and change the evaluator's gt_boxes."
             )
     return store
+
+
+def _edited(table: Any, fields: Sequence[str]) -> bool:
+    """Converters add fields and turn lists into arrays, which changes no truth."""
+    for record in table.edited() if isinstance(table, LazyTable) else ():
+        try:
+            filed = table.as_filed(record["token"])
+        except KeyError:
+            return True
+        if not all(np.array_equal(record.get(key, ()), filed.get(key, ())) for key in fields):
+            return True
+    return False
 
 
 def sample_rows(store: Store, tokens: Sequence[str]) -> I64:

@@ -8,6 +8,7 @@ import copy
 import itertools
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,6 +20,28 @@ from roadtest.compat.errors import UsageError
 from roadtest.compat.nuscenes.eval.common.loaders import print_filter_counts
 from roadtest.compat.nuscenes.utils import splits
 from roadtest.formats.nuscenes.official_splits import VERSION_OF, official_scenes
+
+_STEPS = re.compile(
+    "load_(gt|prediction).*|add_center_dist|filter_eval_boxes|accumulate|category_to_.*"
+    "|create_tracks|interpolate_.*"
+)
+
+
+def refuse_patches(task: str) -> None:
+    """The evaluators score columns, so a step that was replaced would silently not be taken."""
+    root = __name__.removesuffix("common._evaluator")
+    for module_name, module in list(sys.modules.items()):
+        for name, step in (
+            vars(module).items() if module_name.startswith((root + "common", root + task)) else ()
+        ):
+            if _STEPS.fullmatch(name) and not getattr(step, "__globals__", {}).get(
+                "__name__", ""
+            ).startswith(root):
+                raise UsageError(
+                    f"{module_name.removeprefix('roadtest.compat.')}.{name} was replaced, but the "
+                    "drop-in's evaluator would not call it. Subclass the evaluator, with an "
+                    "__init__ and an evaluate that do."
+                )
 
 
 def make_folder(parent: PathLike | None, name: str) -> str:

@@ -84,6 +84,7 @@ class DetectionEval:
     ) -> None:
         self.nusc, self.cfg, self.eval_set, self.verbose = nusc, config, eval_set, verbose
         self.result_path, self.output_dir = result_path, output_dir
+        _evaluator.refuse_patches("detection")
         self.plot_dir = _evaluator.make_folder(output_dir, "plots")
         if verbose:
             print("Initializing nuScenes detection evaluation")

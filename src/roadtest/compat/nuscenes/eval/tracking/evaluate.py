@@ -63,6 +63,7 @@ class TrackingEval:
         self.cfg, self.eval_set, self.verbose = config, eval_set, verbose
         self.result_path, self.output_dir = result_path, output_dir
         self.render_classes = render_classes
+        _evaluator.refuse_patches("tracking")
         self.plot_dir = _evaluator.make_folder(output_dir, "plots")
         self._nusc = nusc = NuScenes(nusc_version, nusc_dataroot, verbose)
         if verbose:
