@@ -94,7 +94,7 @@ def test_rectangles(random):
     assert meeting(Rectangle(0, 0, 1, 0, 2, 1), pose, size_m).tolist() == expected.tolist()
 
 
-@pytest.mark.filterwarnings("ignore:invalid value encountered in line_locate_point")
+@pytest.mark.filterwarnings("ignore:invalid value encountered in (line_locate_point|distance)")
 @few
 @given(seeds)
 def test_projection_and_nearness(random):

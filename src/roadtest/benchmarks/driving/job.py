@@ -88,12 +88,12 @@ class Job:
             count = 1
         most = _REPLAYED_AT_ONCE if replay else _REACTIVE_AT_ONCE
         parts = min(-(-plans // (most * count)) * count, plans) if plans > most else 1
-        ends = [plans * part // parts for part in range(parts + 1)]
+        shares = [slice(part, None, parts) for part in range(parts)]  # Dealt out, to be alike.
 
         def tasks() -> Iterator[_Task]:
             for row, token in enumerate(tokens):
                 shared = self.load(token) if replay and parts > 1 else None
-                yield from ((row, part, shared) for part in map(slice, ends, ends[1:]))
+                yield from ((row, part, shared) for part in shares)
 
         def judge_part(task: _Task) -> tuple[int, slice, Columns]:
             row, part, shared = task
