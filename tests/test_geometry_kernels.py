@@ -20,7 +20,7 @@ from roadtest.kernels.rectangles import Rectangle, meeting, rectangle_at
 from roadtest.metrics.driving.comfort import filtered
 from roadtest.sim import outlines
 from roadtest.sim.paths import paths_along
-from roadtest.sim.profiles import fit_profiles
+from roadtest.sim.profiles import Profiles, fit_profiles
 
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
 few = settings(max_examples=25)
@@ -179,6 +179,7 @@ def test_profiles_of_a_circle(speed_mps, curvature):
     heading = 3 + np.arange(41) * 0.1 * speed_mps * curvature
     steps_m = 0.1 * speed_mps * np.array([np.cos(heading), np.sin(heading)])
     targets = np.vstack([np.cumsum(steps_m, axis=1) - steps_m, heading])[..., None].copy()
-    speeds_mps, curvatures = fit_profiles(targets, 0.1)
+    speeds_mps, curvatures, *_ = found = Profiles.empty(40, 1, 0.1)
+    fit_profiles(targets, found)
     assert speeds_mps == pytest.approx(np.full((40, 1), speed_mps))
     assert curvatures == pytest.approx(np.full((40, 1), curvature * bool(speed_mps)), abs=1e-9)

@@ -23,7 +23,7 @@ def assert_identical(found, expected):
         np.testing.assert_array_equal(found[name], expected[name], err_msg=name)
 
 
-@pytest.mark.parametrize(("traffic", "plans"), [("replay", 2000), ("reactive", 40)])
+@pytest.mark.parametrize(("traffic", "plans"), [("replay", 2200), ("reactive", 40)])
 def test_threads_and_batches_change_no_bit(small, traffic, plans):
     random, tokens = np.random.default_rng(0), small.tokens[:2]
     poses = small.poses[:2, random.integers(32, size=plans)] * random.uniform(

@@ -21,22 +21,10 @@ def kernel(function: F) -> F:
     """Compile plain loops on their first call: cached, without the GIL, with NumPy's arithmetic.
 
     A kernel cannot allocate and has no bounds checks, and each new dtype, layout or read-only flag
-    compiles another copy. So it is private, and its wrapper prepares the arrays. numba is imported
-    by the first call.
+    compiles another copy. So a wrapper prepares the arrays. numba is imported by the first call.
+    Another kernel may call it too.
     """
-    compiled: list[Callable[..., Any]] = []
-
-    @functools.wraps(function)
-    def call(*arguments: Any) -> Any:
-        if not compiled:
-            with _lock:
-                if not compiled:
-                    from roadtest.kernels.compiler import compile_cached
-
-                    compiled.append(compile_cached(function))
-        return compiled[0](*arguments)
-
-    return cast(F, call)
+    return cast(F, _Kernel(function))
 
 
 def inlined(function: F) -> F:
@@ -58,6 +46,19 @@ class _Inlined:
         from roadtest.kernels.compiler import inlined_type
 
         return inlined_type(self._function)
+
+
+class _Kernel(_Inlined):
+    _compiled: Callable[..., Any] | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._compiled is None:
+            with _lock:
+                if self._compiled is None:
+                    from roadtest.kernels.compiler import compile_cached
+
+                    self._compiled = compile_cached(self._function)
+        return self._compiled(*arguments)
 
 
 def start_numba() -> None:

@@ -22,12 +22,12 @@ def product(matrix: F64, columns: F64, *, decimals: int | None = None) -> F64:
     """(R, N) @ (N, K), quickest for a banded matrix. No column's result depends on the others."""
     result = np.empty((len(matrix), columns.shape[1]))
     scale = 0.0 if decimals is None else 10.0**decimals
-    _product(np.ascontiguousarray(matrix), np.ascontiguousarray(columns), scale, result)
+    multiply(np.ascontiguousarray(matrix), np.ascontiguousarray(columns), scale, result)
     return result
 
 
 @kernel
-def _product(matrix: F64, columns: F64, scale: float, result: F64) -> None:
+def multiply(matrix: F64, columns: F64, scale: float, result: F64) -> None:
     for row in range(matrix.shape[0]):
         weight, total = matrix[row], result[row]
         for k in range(len(total)):

@@ -3,24 +3,39 @@
 from __future__ import annotations
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
 from roadtest.base.arrays import F64
 from roadtest.kernels.angles import cos_sin, wrapped
-from roadtest.kernels.jit import kernel
-from roadtest.kernels.linear import product, solve
+from roadtest.kernels.jit import inlined, kernel
+from roadtest.kernels.linear import multiply, solve
 
 _ACCELERATION_PENALTY, _CURVATURE_RATE_PENALTY, _FIRST_CURVATURE_PENALTY = 1e-4, 1e-2, 1e-10
 
 
-def fit_profiles(targets: F64, step_s: float) -> tuple[F64, F64]:
-    """(T, K) speeds and curvatures for the steps between (3, T + 1, K) poses."""
-    advance_m, turn_rad = np.empty((2, targets.shape[1] - 1, targets.shape[2]))
-    _differences(targets, advance_m, turn_rad)
-    speed_mps = product(_speed_matrix(len(advance_m), step_s), advance_m)
-    _fit_curvature(speed_mps, step_s, advance_m, turn_rad)
-    return speed_mps, turn_rad
+class Profiles(NamedTuple):
+    """(T, K) speeds and curvatures, and room to fit them."""
+
+    speed_mps: F64
+    curvature: F64
+    advance_m: F64
+    speed_matrix: F64
+    step_s: float
+
+    @staticmethod
+    def empty(steps: int, plans: int, step_s: float) -> Profiles:
+        speed_mps, curvature, advance_m = np.empty((3, steps, plans))
+        return Profiles(speed_mps, curvature, advance_m, _speed_matrix(steps, step_s), step_s)
+
+
+@kernel
+def fit_profiles(targets: F64, found: Profiles) -> None:
+    """For the steps between (3, T + 1, K) poses."""
+    _differences(targets, found.advance_m, found.curvature)
+    multiply(found.speed_matrix, found.advance_m, 0.0, found.speed_mps)
+    _fit_curvature(found.speed_mps, found.step_s, found.advance_m, found.curvature)
 
 
 @functools.lru_cache
@@ -34,7 +49,7 @@ def _speed_matrix(steps: int, step_s: float) -> F64:
     return solve(normal, step_s * np.eye(steps))
 
 
-@kernel
+@inlined
 def _differences(targets: F64, advance_m: F64, turn_rad: F64) -> None:
     x, y, heading = targets[0], targets[1], targets[2]
     for step in range(advance_m.shape[0]):
@@ -46,7 +61,7 @@ def _differences(targets: F64, advance_m: F64, turn_rad: F64) -> None:
             turn_rad[step, plan] = wrapped(heading[step + 1, plan] - heading[step, plan])
 
 
-@kernel
+@inlined
 def _fit_curvature(speed_mps: F64, step_s: float, firmness: F64, turn: F64) -> None:
     """Replace `turn` by the curvature that explains it: a tridiagonal system.
 

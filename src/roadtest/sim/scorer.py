@@ -9,7 +9,6 @@ import numpy as np
 from roadtest.base.arrays import F64, I32, Mask
 from roadtest.kernels.grid import Grid
 from roadtest.metrics.driving import road as road_terms
-from roadtest.metrics.driving.comfort import discomfort
 from roadtest.metrics.driving.contacts import Contacts, judge_contacts
 from roadtest.metrics.driving.footprints import Footprints
 from roadtest.metrics.driving.rules import (
@@ -26,8 +25,7 @@ from roadtest.metrics.driving.rules import (
     gate,
 )
 from roadtest.model.scenario import Plans, Scenario, Trajectory
-from roadtest.sim.plans import target_poses
-from roadtest.sim.tracker import track
+from roadtest.sim.rollout import roll_out
 from roadtest.sim.traffic import Traffic
 
 # glibc hands freed memory back at once unless it has seen a large block freed, and faulting the
@@ -45,21 +43,32 @@ class Verdict:
     progress_m: F64
     reference_m: F64  # The reference's gated progress, in each plan's traffic.
     human_failed: dict[str, bool]  # Sure only for the terms that some plan fails.
-    states: F64  # (11, T, K)
+    states: F64  # (11, T, K) if they were kept
     met_pose: dict[str, F64]  # (K, 3) where the track at fault is when it is met, or NaN
     flags: Mask | None  # (3, T, K) in several lanes, off the road, off the route
 
 
 def judge(
-    scenario: Scenario, plans: Plans, rules: Rules, traffic: Traffic, *, flags: bool = False
+    scenario: Scenario,
+    plans: Plans,
+    rules: Rules,
+    traffic: Traffic,
+    *,
+    keep_states: bool = True,
+    flags: bool = False,
 ) -> Verdict:
     """The vehicle and the step are the scenario's, and the horizon is that of the rules."""
     count, step_s = len(plans.pose), scenario.step_s
     human = scenario.human if rules.human_filter != "none" else None
     # The human's plan and the reference ride along as two more columns.
     sources: list[Plans | Trajectory] = [plans, *filter(None, [human, scenario.reference])]
-    states = simulate(scenario, sources, rules.steps)
-    ego = Footprints.of(states, scenario.vehicle)
+    ego, comfort_step, comfort_bound, states = roll_out(
+        scenario,
+        sources,
+        rules.steps,
+        with_history=HC in rules.terms,
+        keep_states=keep_states or traffic.reacts,
+    )
     window = ego.window()
     road = road_terms.index_road(scenario.road_map, scenario.on_route, window, _cell_m(count))
 
@@ -72,11 +81,8 @@ def judge(
         steps[TLC], causes[TLC] = road_terms.runs_red_light(scenario.signals, ego, window)
     if LK in rules.terms:
         steps[LK] = road_terms.leaves_lane(road, scenario.center_line, ego, window, step_s)
-    if HC in rules.terms:
-        history, center_m = scenario.history, scenario.vehicle.center_m
-        steps[HC], causes[HC] = discomfort(states, history, center_m, step_s, whole=False)
-    if COMFORT in rules.terms:
-        steps[COMFORT], causes[COMFORT] = discomfort(states, None, 0.0, step_s, whole=True)
+    comfort = HC if HC in rules.terms else COMFORT
+    steps[comfort], causes[comfort] = comfort_step, comfort_bound
     contacts, reference_no_collision = _contacts(road, ego, states, count, scenario, rules, traffic)
     steps[NC], causes[NC] = contacts.collision_step, contacts.collision_object
     steps[TTC], causes[TTC] = contacts.ttc_step, contacts.ttc_object
@@ -106,12 +112,6 @@ def judge(
     )
 
 
-def simulate(scenario: Scenario, sources: list[Plans | Trajectory], steps: int) -> F64:
-    """(11, steps + 1, K) states of the ego as it follows each plan."""
-    targets = target_poses(scenario, sources, steps)
-    return track(scenario.ego, targets, scenario.vehicle, scenario.step_s)
-
-
 def _cell_m(plans: int) -> float:
     """Small cells answer sooner, and take longer to fill."""
     return 2.0 if plans < 16 else 1.0 if plans < 200 else 0.5
@@ -129,10 +129,11 @@ def _contacts(
     """Also the last column's collision term, in each plan's traffic: that is the reference's."""
 
     def around(plan: int, boxes: Footprints) -> Contacts:
-        tracks, past_horizon = traffic.around(states[..., plan]), rules.tracks_past_horizon
+        tracks = traffic.around(states[..., plan] if traffic.reacts else scenario.ego[:, None])
+        past_horizon = rules.tracks_past_horizon
         return judge_contacts(road, tracks, boxes, scenario.step_s, past_horizon=past_horizon)
 
-    plans = states.shape[2]
+    plans = ego.x.shape[1]
     if not traffic.reacts:
         found = around(0, ego)
         return found, np.full(plans, found.no_collision[-1])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from roadtest.model.scenario import (
     X,
     Y,
 )
-from roadtest.sim.profiles import fit_profiles
+from roadtest.sim.profiles import Profiles, fit_profiles
 
 _LOOKAHEAD = 10  # Steps.
 _SPEED_COST, _HEADING_COST = 10.0, 10.0  # The lateral error and both commands cost 1.
@@ -44,13 +45,21 @@ _BLOCK = np.dtype(
 )
 
 
-def track(ego: F64, targets: F64, vehicle: Vehicle, step_s: float) -> F64:
-    """(11, T, K) states of a vehicle that starts as `ego` and follows (3, T, K) poses."""
-    speed_mps, curvature = fit_profiles(targets, step_s)
-    states = np.empty((STATE_FIELDS, *targets.shape[1:]))
-    blocks = np.empty(1, _BLOCK)
-    _track(ego, targets, speed_mps, curvature, vehicle.wheel_base_m, step_s, blocks, states)
-    return states
+class Tracker(NamedTuple):
+    """Room to follow K plans."""
+
+    states: F64  # (11, T, K)
+    profiles: Profiles
+    blocks: Array
+    wheel_base_m: float
+
+    @staticmethod
+    def empty(steps: int, plans: int, vehicle: Vehicle, step_s: float) -> Tracker:
+        states, profiles = (
+            np.empty((STATE_FIELDS, steps + 1, plans)),
+            Profiles.empty(steps, plans, step_s),
+        )
+        return Tracker(states, profiles, np.empty(1, _BLOCK), vehicle.wheel_base_m)
 
 
 @inlined
@@ -115,22 +124,17 @@ def advance(
 
 
 @inlined
-def _copy(source: F64, destination: F64, count: int) -> None:
+def copy_row(source: F64, destination: F64, count: int) -> None:
     for plan in range(count):
         destination[plan] = source[plan]
 
 
 @kernel
-def _track(
-    ego: F64,
-    targets: F64,
-    speed_mps: F64,
-    curvature: F64,
-    wheel_base_m: float,
-    step_s: float,
-    blocks: Array,
-    states: F64,
-) -> None:
+def track(ego: F64, targets: F64, tracker: Tracker) -> None:
+    """Fill in the states of a vehicle that starts as `ego` and follows (3, T, K) poses."""
+    states, profiles, blocks, wheel_base_m = tracker
+    fit_profiles(targets, profiles)
+    speed_mps, curvature, step_s = profiles.speed_mps, profiles.curvature, profiles.step_s
     state, target, window = blocks[0]["state"], blocks[0]["target"], blocks[0]["curvature"]
     steps, plans = speed_mps.shape
     for first in range(0, plans, _LANES):
@@ -140,12 +144,12 @@ def _track(
                 state[field, plan] = states[field, 0, first + plan] = ego[field]
         for step in range(steps):
             for field in range(VX):
-                _copy(targets[field, step, first:], target[field], count)
-            _copy(speed_mps[min(step + _LOOKAHEAD, steps - 1), first:], target[VX], count)
+                copy_row(targets[field, step, first:], target[field], count)
+            copy_row(speed_mps[min(step + _LOOKAHEAD, steps - 1), first:], target[VX], count)
             for ahead in range(_LOOKAHEAD):
-                _copy(curvature[min(step + ahead, steps - 1), first:], window[ahead], count)
+                copy_row(curvature[min(step + ahead, steps - 1), first:], window[ahead], count)
             for plan in range(count):
                 asked = commands(state, target, window, plan, wheel_base_m, step_s)
                 advance(state, plan, asked[0], asked[1], wheel_base_m, step_s)
             for field in range(STATE_FIELDS):
-                _copy(state[field], states[field, step + 1, first:], count)
+                copy_row(state[field], states[field, step + 1, first:], count)

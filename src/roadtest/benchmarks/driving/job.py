@@ -25,7 +25,7 @@ TrafficName = Literal["replay", "reactive"]
 
 _Task = tuple[int, slice, Optional[tuple[Scenario, Traffic]]]
 
-_REPLAYED_AT_ONCE, _REACTIVE_AT_ONCE = 900, 16  # Plans.
+_REPLAYED_AT_ONCE, _REACTIVE_AT_ONCE = 2100, 16  # Plans.
 _PLANS_FOR_THREADS = 100  # With fewer in a scene, Python holds the GIL for most of the work.
 
 
@@ -99,7 +99,14 @@ class Job:
             row, part, shared = task
             scenario, traffic = shared or self.load(tokens[row])
             batch = Plans(poses[row, part], step_s)
-            verdict = judge(scenario, batch, self.rules, traffic, flags="steps" in extras)
+            verdict = judge(
+                scenario,
+                batch,
+                self.rules,
+                traffic,
+                keep_states=bool(extras),
+                flags="steps" in extras,
+            )
             return row, part, columns_of(scenario, verdict, extras)
 
         found: Columns = {}

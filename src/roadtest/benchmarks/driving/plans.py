@@ -23,7 +23,7 @@ from roadtest.formats.navsim.scenes import Scenes
 from roadtest.metrics.driving.comfort import motion_of
 from roadtest.metrics.driving.rules import EC
 from roadtest.model.scenario import Plans
-from roadtest.sim.scorer import simulate
+from roadtest.sim.rollout import roll_out
 
 Progress = Literal["plan", "batch"]
 
@@ -128,7 +128,7 @@ def _two_frame(
                 f"Scene {earlier} is not the frame before {token}. "
                 "Give one of the same log, under 0.55 s earlier."
             )
-        states = simulate(scenario, [Plans(poses[row], step_s)], job.rules.steps)
+        states = roll_out(scenario, [Plans(poses[row], step_s)], job.rules.steps).states
         motion = np.broadcast_to(motion_of(states).transpose(2, 0, 1), now["_motion"].shape[1:])
         comfort[row] = comfort_between(now["_motion"][row], motion, lag)
     return comfort

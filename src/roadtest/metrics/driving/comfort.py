@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from roadtest.base.arrays import F64, I32
 from roadtest.kernels.angles import wrapped
-from roadtest.kernels.jit import kernel
-from roadtest.kernels.linear import product, solve
+from roadtest.kernels.jit import inlined, kernel
+from roadtest.kernels.linear import multiply, product, solve
 from roadtest.model.scenario import AX, AY, HEADING, STATE_FIELDS, YAW_ACCELERATION, YAW_RATE
 
 BOUNDS = {
@@ -24,32 +25,53 @@ BOUNDS = {
 _BOUNDS = np.array(list(BOUNDS.values()))  # Strict.
 _TWO_FRAME_LIMITS = (0.7, 0.5, 0.1, 0.1)  # Acceleration, jerk, yaw rate, yaw acceleration.
 _ACCELERATION_WINDOW, _JERK_WINDOW, _YAW_WINDOW = 8, 15, 5
+_FILTERED = (2, 0, 0, 1, 4, 5, 3, 3)  # The signal that each further one is made from.
+_DECIMALS = 8
 _NO_HISTORY = np.empty((0, STATE_FIELDS))
 
 
-def discomfort(
-    states: F64, history: F64 | None, center_m: float, step_s: float, *, whole: bool
-) -> tuple[I32, I32]:
-    """The first step at which a signal is out of bounds (0 if before now), and which of `BOUNDS`.
+class Comfort(NamedTuple):
+    """Room to judge K plans, and then the verdict on each."""
 
-    `history` goes in front of every plan. Acceleration is taken `center_m` ahead of the rear axle.
-    With `whole`, as in NAVSIM 1, accelerations and jerks are fitted over the whole horizon at once.
-    """
-    history = _NO_HISTORY if history is None else history
-    forward, lateral, magnitude, heading = _signals(states, history, center_m)
-    jerk_window = len(forward) if whole else _JERK_WINDOW
-    smooth_forward = filtered(forward, _ACCELERATION_WINDOW)
-    signals = (
-        filtered(forward, len(forward)) if whole else smooth_forward,
-        filtered(lateral, len(lateral) if whole else _ACCELERATION_WINDOW),
-        filtered(filtered(magnitude, _ACCELERATION_WINDOW), jerk_window, 1, step_s),
-        filtered(smooth_forward, jerk_window, 1, step_s),
-        filtered(heading, _YAW_WINDOW, 1, step_s),
-        filtered(heading, _YAW_WINDOW, 2, step_s, degree=3),
-    )
-    step, which = np.empty((2, states.shape[2]), np.int32)
-    _first_outside(signals, _BOUNDS, len(history), step, which)
-    return step, which
+    history: F64
+    center_m: float
+    filters: F64  # (8, N, N), each from a row of `_FILTERED`
+    signals: F64  # (12, N, K): the four of `_fill_signals`, two smoothed, and those of `BOUNDS`
+    step: I32  # The first at which a signal is out of bounds; 0 if that is before now.
+    bound: I32
+
+    @staticmethod
+    def empty(
+        steps: int, plans: int, history: F64 | None, center_m: float, step_s: float, *, whole: bool
+    ) -> Comfort:
+        """`history` goes in front of each plan. Acceleration is that `center_m` ahead of the axle.
+
+        With `whole`, as in NAVSIM 1, accelerations and jerks are fitted over the whole horizon.
+        """
+        history = _NO_HISTORY if history is None else history
+        count, verdict = len(history) + steps + 1, np.empty((2, plans), np.int32)
+        filters, signals = (
+            _filters(count, step_s, whole),
+            np.empty((4 + len(_FILTERED), count, plans)),
+        )
+        return Comfort(history, center_m, filters, signals, verdict[0], verdict[1])
+
+
+@functools.lru_cache
+def _filters(count: int, step_s: float, whole: bool) -> F64:
+    smooth, jerk = (count, count) if whole else (_ACCELERATION_WINDOW, _JERK_WINDOW)
+    fits = [(_ACCELERATION_WINDOW, 2, 0)] * 2 + [(smooth, 2, 0)] * 2 + [(jerk, 2, 1)] * 2
+    fits += [(_YAW_WINDOW, 2, 1), (_YAW_WINDOW, 3, 2)]
+    return np.array([_filter(count, min(window, count), *fit, step_s) for window, *fit in fits])
+
+
+@kernel
+def judge_comfort(states: F64, comfort: Comfort) -> None:
+    signals = comfort.signals
+    _fill_signals(states, comfort.history, comfort.center_m, signals)
+    for at in range(len(_FILTERED)):
+        multiply(comfort.filters[at], signals[_FILTERED[at]], 10.0**_DECIMALS, signals[4 + at])
+    _first_outside(signals[6:], _BOUNDS, len(comfort.history), comfort.step, comfort.bound)
 
 
 def motion_of(states: F64) -> F64:
@@ -81,7 +103,7 @@ def filtered(
     """Savitzky-Golay down the columns, as SciPy does it, then rounded to 8 decimals."""
     count = len(signal)
     return product(
-        _filter(count, min(window, count), degree, derivative, step_s), signal, decimals=8
+        _filter(count, min(window, count), degree, derivative, step_s), signal, decimals=_DECIMALS
     )
 
 
@@ -132,8 +154,8 @@ def _fill_signals(states: F64, history: F64, center_m: float, signals: F64) -> N
             heading[row, plan] = before + wrapped(heading[row, plan] - before)
 
 
-@kernel
-def _first_outside(signals: tuple[F64, ...], bounds: F64, past: int, step: I32, which: I32) -> None:
+@inlined
+def _first_outside(signals: F64, bounds: F64, past: int, step: I32, which: I32) -> None:
     """The earliest row, and in it the first signal, is the least of one code for both."""
     count, never = len(signals), len(signals) * len(signals[0])
     for plan in range(len(step)):

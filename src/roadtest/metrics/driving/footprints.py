@@ -10,7 +10,7 @@ import numpy as np
 from roadtest.base.arrays import F64
 from roadtest.kernels.angles import cos_sin
 from roadtest.kernels.grid import Window
-from roadtest.kernels.jit import inlined, kernel
+from roadtest.kernels.jit import inlined
 from roadtest.kernels.rectangles import Rectangle
 from roadtest.model.scenario import HEADING, VX, VY, Vehicle, X, Y
 
@@ -28,12 +28,10 @@ class Footprints(NamedTuple):
     center_m: float
 
     @staticmethod
-    def of(states: F64, vehicle: Vehicle) -> Footprints:
-        x, y, cos, sin, speed_mps = np.empty((5, *states.shape[1:]))
+    def empty(steps: int, plans: int, vehicle: Vehicle) -> Footprints:
+        x, y, cos, sin, speed_mps = np.empty((5, steps + 1, plans))
         sizes_m = vehicle.length_m / 2, vehicle.width_m / 2, vehicle.center_m
-        footprints = Footprints(x, y, cos, sin, speed_mps, *sizes_m)
-        _place(states, footprints)
-        return footprints
+        return Footprints(x, y, cos, sin, speed_mps, *sizes_m)
 
     @property
     def radius_m(self) -> float:
@@ -56,16 +54,17 @@ def ego_box(ego: Footprints, step: int, plan: int) -> Rectangle:
     return Rectangle(x, y, cos, sin, ego.half_length, ego.half_width)
 
 
-@kernel
-def _place(states: F64, ego: Footprints) -> None:
-    plans = states.shape[2]
+@inlined
+def place(states: F64, ego: Footprints, first: int, plans: int) -> None:
+    """Fill in that many columns from `first` on."""
     for step in range(states.shape[1]):  # Loops that write to few arrays are the ones to vectorise.
+        x, y, speed_mps = ego.x[step, first:], ego.y[step, first:], ego.speed_mps[step, first:]
+        cos, sin = ego.cos[step, first:], ego.sin[step, first:]
         for plan in range(plans):
-            ego.cos[step, plan], ego.sin[step, plan] = cos_sin(states[HEADING, step, plan])
+            cos[plan], sin[plan] = cos_sin(states[HEADING, step, plan])
         for plan in range(plans):
-            ego.x[step, plan] = states[X, step, plan] + ego.center_m * ego.cos[step, plan]
+            x[plan] = states[X, step, plan] + ego.center_m * cos[plan]
         for plan in range(plans):
-            ego.y[step, plan] = states[Y, step, plan] + ego.center_m * ego.sin[step, plan]
+            y[plan] = states[Y, step, plan] + ego.center_m * sin[plan]
         for plan in range(plans):
-            vx, vy = states[VX, step, plan], states[VY, step, plan]
-            ego.speed_mps[step, plan] = math.sqrt(vx * vx + vy * vy)
+            speed_mps[plan] = math.sqrt(states[VX, step, plan] ** 2 + states[VY, step, plan] ** 2)
