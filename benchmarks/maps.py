@@ -38,7 +38,7 @@ def main() -> None:
 
         peer = run(job.peer_python, "nuscenes")
         cold, ours = (run(sys.executable, "roadtest.compat.nuscenes") for _ in range(2))
-    print(f"{'ms':24}{'devkit':>10}{'roadtest':>10}{'ratio':>8}{'first call':>12}{'agree':>8}")
+    print(f"{'ms':24}{'devkit':>10}{'roadtest':>10}{'ratio':>10}{'first call':>12}{'agree':>8}")
     print(line("open, empty cache", peer["open_s"], cold["open_s"]))
     print(line("open", peer["open_s"], ours["open_s"]))
     differences = 0
@@ -64,7 +64,7 @@ def places_on_lanes(job: argparse.Namespace) -> list[list[float]]:
 
 
 def line(name: str, peer_s: float, own_s: float) -> str:
-    return f"{name:24}{peer_s * 1e3:10.1f}{own_s * 1e3:10.3f}{peer_s / own_s:7,.1f}x"
+    return f"{name:24}{peer_s * 1e3:10.1f}{own_s * 1e3:10.3f}{peer_s / own_s:9,.1f}x"
 
 
 if __name__ == "__main__":
