@@ -73,11 +73,11 @@ def check_boxes(
 def check_matched(submission: Submission, evaluation: Evaluation) -> Iterator[Finding]:
     """Sizes and scores that stop the devkit only once it has matched them."""
     truth, boxes = evaluation.truth, submission.boxes
-    flat = _flat_rows(truth.boxes.size_lwh_m)
+    flat = flat_rows(truth.boxes.size_lwh_m)
     if flat.size and (flat := flat[(evaluation.truth_match[:, flat] >= 0).any(axis=0)]).size:
         raise InputError(f"{truth.name_of(flat[0])} has a size of 0 or less. Give its real size.")
 
-    flat = _flat_rows(boxes.size_lwh_m)
+    flat = flat_rows(boxes.size_lwh_m)
     if flat.size:
         matched = flat[(evaluation.predicted_match[:, flat] >= 0).any(axis=0)]
         rows = matched if matched.size else flat
@@ -116,7 +116,7 @@ def check_matched(submission: Submission, evaluation: Evaluation) -> Iterator[Fi
 def check_unmatched(submission: Submission) -> Iterator[Finding]:
     """What `check_matched` would most likely refuse, for boxes that are written but not scored."""
     boxes = submission.boxes
-    rows = _flat_rows(boxes.size_lwh_m)
+    rows = flat_rows(boxes.size_lwh_m)
     if rows.size:
         message = "A side is 0 or less. The official tool fails if the box is matched."
         fix = "Give sizes above 0."
@@ -256,7 +256,7 @@ def _rows_with(mask: Mask) -> I64:
     return np.unique(np.flatnonzero(mask) // mask.shape[1])
 
 
-def _flat_rows(size_m: F64) -> I64:
+def flat_rows(size_m: F64) -> I64:
     return _rows_with(size_m <= 0)
 
 

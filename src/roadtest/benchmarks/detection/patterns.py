@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -10,17 +10,12 @@ from roadtest.base.arrays import U8, Array, evenly_spaced, row_hashes, rows_of_g
 from roadtest.base.errors import some_of
 from roadtest.benchmarks.detection.evaluation import Evaluation
 from roadtest.benchmarks.detection.filters import Removed
+from roadtest.benchmarks.detection.protocol import ATTRIBUTE_FAMILY
 from roadtest.benchmarks.detection.submission import REFUSED, Submission
 from roadtest.benchmarks.detection.truth import GroundTruth
 from roadtest.formats.nuscenes.result_box import Flaw
 from roadtest.metrics.detection import ERRORS
 from roadtest.model.finding import Finding
-
-_ATTRIBUTE_FAMILY = {
-    **dict.fromkeys(["car", "truck", "bus", "trailer", "construction_vehicle"], "vehicle"),
-    **dict.fromkeys(["motorcycle", "bicycle"], "cycle"),
-    "pedestrian": "pedestrian",
-}
 
 
 def find_patterns(submission: Submission, evaluation: Evaluation) -> Iterator[Finding]:
@@ -138,8 +133,8 @@ def _attributes(submission: Submission, evaluation: Evaluation) -> Iterator[Find
         if _scores_error(evaluation, name, "attr_err"):
             rows = result.matches.pairs(evaluation.tp_threshold)[1]
             rows = rows[~np.isnan(result.pair_errors[ERRORS.index("attr_err")])]
-            others = set(_ATTRIBUTE_FAMILY.values()) - {_ATTRIBUTE_FAMILY.get(name)}
-            foreign = others if name in _ATTRIBUTE_FAMILY else set()
+            others = set(ATTRIBUTE_FAMILY.values()) - {ATTRIBUTE_FAMILY.get(name)}
+            foreign = others if name in ATTRIBUTE_FAMILY else set()
             unfit = np.array([not a or a.partition(".")[0] in foreign for a in boxes.attributes])
             shares[name] = int(unfit[boxes.attribute[rows]].sum()), len(rows)
     everywhere = all(unfit == count for unfit, count in shares.values())
@@ -157,19 +152,21 @@ def _attributes(submission: Submission, evaluation: Evaluation) -> Iterator[Find
 def _classes(submission: Submission, evaluation: Evaluation) -> Iterator[Finding]:
     names = evaluation.protocol.classes
     truth = [len(result.matches.truth_rows) for result in evaluation.classes]
-    lacking = [
-        code
-        for code, result in enumerate(evaluation.classes)
-        if truth[code] and not len(result.matches.ranked) and code not in evaluation.predicted.label
-    ]
-    # A detector may well miss the few boxes of a rare class.
+    predicted = np.bincount(evaluation.predicted.label, minlength=len(names))
+    cost = f"AP 0 in the mean of {len(names)} classes"
+    yield from classes_not_predicted(submission, names, truth, predicted, cost)
+
+
+def classes_not_predicted(
+    submission: Submission, names: Sequence[str], truth: Sequence[int], predicted: Array, cost: str
+) -> Iterator[Finding]:
+    """From each class's numbers of truth boxes that count, and of predicted boxes."""
+    lacking = [code for code, count in enumerate(truth) if count and not predicted[code]]
+    # A model may well miss the few boxes of a rare class.
     if 2 * len(lacking) >= max(sum(map(bool, truth)), 1) or any(truth[c] >= 30 for c in lacking):
-        message = (
-            f"There is no box of {some_of([names[code] for code in lacking], 10)}. Each counts "
-            f"with AP 0 in the mean of {len(names)} classes."
-        )
-        present = [name for code, name in enumerate(names) if code in evaluation.predicted.label]
-        fix = submission.choosing(present)
+        listed = some_of([names[code] for code in lacking], 10)
+        message = f"There is no box of {listed}. Each counts with {cost}."
+        fix = submission.choosing([name for name, count in zip(names, predicted) if count])
         yield submission.finding("classes-not-predicted", "note", message, fix, "detection_name")
 
 

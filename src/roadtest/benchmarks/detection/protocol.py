@@ -44,6 +44,11 @@ NUSCENES_ATTRIBUTES = (
     *("cycle.with_rider", "cycle.without_rider"),
     *("pedestrian.moving", "pedestrian.standing", "pedestrian.sitting_lying_down"),
 )
+ATTRIBUTE_FAMILY = {
+    **dict.fromkeys(["car", "truck", "bus", "trailer", "construction_vehicle"], "vehicle"),
+    **dict.fromkeys(["motorcycle", "bicycle"], "cycle"),
+    "pedestrian": "pedestrian",
+}
 _UNSCORED_ERRORS: dict[str, tuple[str, ...]] = {
     "traffic_cone": ("orient_err", "vel_err", "attr_err"),
     "barrier": ("vel_err", "attr_err"),

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from roadtest.base.errors import shortened, some_of
+from roadtest.base.errors import shortened
 from roadtest.benchmarks.detection import evaluation as detection
+from roadtest.benchmarks.detection.checks import flat_rows
 from roadtest.benchmarks.detection.diagnosis import diagnose
-from roadtest.benchmarks.detection.patterns import no_boxes, nothing_in_range
+from roadtest.benchmarks.detection.patterns import classes_not_predicted, no_boxes, nothing_in_range
 from roadtest.benchmarks.detection.submission import Submission
 from roadtest.benchmarks.tracking.evaluation import Evaluation, RepeatedIds, evaluate
 from roadtest.formats.nuscenes.result_box import Flaw
@@ -101,7 +102,7 @@ def _id_types(submission: Submission, found: Evaluation) -> Iterator[Finding]:
 
 def _unused_fields(submission: Submission, found: Evaluation) -> Iterator[Finding]:
     boxes = submission.boxes
-    rows = np.unique(np.flatnonzero(boxes.size_lwh_m <= 0) // 3)
+    rows = flat_rows(boxes.size_lwh_m)
     if rows.size:
         message = f"A side is 0 or less. {_UNUSED}"
         yield submission.finding(
@@ -114,18 +115,9 @@ def _unused_fields(submission: Submission, found: Evaluation) -> Iterator[Findin
 
 
 def _classes(submission: Submission, found: Evaluation) -> Iterator[Finding]:
-    names, predicted = (
-        found.protocol.classes,
-        np.bincount(submission.boxes.label, minlength=len(found.classes)),
-    )
-    truth = [len(result.matcher.truth) for result in found.classes]
-    lacking = [code for code, count in enumerate(truth) if count and not predicted[code]]
-    if 2 * len(lacking) >= max(sum(map(bool, truth)), 1) or any(truth[c] >= 30 for c in lacking):
-        listed = some_of([names[code] for code in lacking], 10)
-        message = f"There is no box of {listed}. Each counts with AMOTA 0."
-        present = [name for name, count in zip(names, predicted) if count]
-        fix = submission.choosing(present)
-        yield submission.finding("classes-not-predicted", "note", message, fix, "detection_name")
+    names, truth = found.protocol.classes, [len(result.matcher.truth) for result in found.classes]
+    predicted = np.bincount(submission.boxes.label, minlength=len(names))
+    yield from classes_not_predicted(submission, names, truth, predicted, "AMOTA 0")
 
 
 def _conventions(submission: Submission, found: Evaluation) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -70,6 +71,23 @@ class ClassResult:
         return means | {name: float(values[self.best]) for name, values in self.curves.items()}
 
 
+def score_class(
+    matcher: Matcher, protocol: TrackingProtocol, counts_at: Callable[[float], F64]
+) -> ClassResult | None:
+    """None if so many boxes share an id with a matched one that recall would exceed 1."""
+    recalls = np.linspace(protocol.min_recall, 1, protocol.num_thresholds).round(12)[::-1]
+    unlimited = matcher.run()
+    scores = matcher.predicted.score[matcher.matched_boxes(unlimited)]
+    if len(scores) > len(matcher.truth):
+        return None
+    confidence = thresholds(scores, len(matcher.truth), recalls)
+    counts = np.full((len(recalls), len(unlimited.counts), len(COUNTS)), np.nan)
+    for threshold in np.unique(confidence[~np.isnan(confidence)]).tolist():
+        counts[confidence == threshold] = counts_at(threshold)
+    recalls = recalls if len(scores) else np.full(len(recalls), np.nan)
+    return ClassResult(protocol, matcher, unlimited, recalls, confidence, counts)
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     protocol: TrackingProtocol
@@ -115,21 +133,14 @@ class Evaluation:
     def _classes(self, *, backwards: bool) -> list[ClassResult]:
         protocol, timeline = self.protocol, self.timeline
         sides = [without_gaps(given, timeline, backwards=backwards) for given in self.given]
-        recalls = np.linspace(protocol.min_recall, 1, protocol.num_thresholds).round(12)[::-1]
 
         def of_class(label: int) -> ClassResult:
             truth, predicted = (side.take(np.flatnonzero(side.label == label)) for side in sides)
             matcher = Matcher(truth, predicted, timeline, protocol.dist_th_tp)
-            unlimited = matcher.run()
-            matched = matcher.matched_boxes(unlimited)
-            if len(matched) > len(truth):
+            result = score_class(matcher, protocol, lambda at: matcher.run(at).counts)
+            if result is None:
                 raise self._repeated(predicted.take(np.flatnonzero(matcher.twin >= 0)))
-            confidence = thresholds(predicted.score[matched], len(truth), recalls)
-            counts = np.full((len(recalls), len(unlimited.counts), len(COUNTS)), np.nan)
-            for threshold in np.unique(confidence[~np.isnan(confidence)]).tolist():
-                counts[confidence == threshold] = matcher.run(threshold).counts
-            own_recalls = recalls if len(matched) else np.full(len(recalls), np.nan)
-            return ClassResult(protocol, matcher, unlimited, own_recalls, confidence, counts)
+            return result
 
         return list(parallel_map(of_class, range(len(protocol.classes)), self.workers))
 

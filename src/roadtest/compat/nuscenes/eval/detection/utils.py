@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 from roadtest.base.errors import InputError
-from roadtest.benchmarks.detection.protocol import NUSCENES_CATEGORIES
+from roadtest.benchmarks.detection.protocol import ATTRIBUTE_FAMILY, NUSCENES_CATEGORIES
 from roadtest.compat.nuscenes.eval.detection.constants import ATTRIBUTE_NAMES
 
-_ATTRIBUTE_FAMILY = {
-    **dict.fromkeys(["car", "truck", "bus", "trailer", "construction_vehicle"], "vehicle"),
-    **dict.fromkeys(["motorcycle", "bicycle"], "cycle"),
-    "pedestrian": "pedestrian",
-    **dict.fromkeys(["traffic_cone", "barrier"], ""),
-}
+_ATTRIBUTE_FAMILY = ATTRIBUTE_FAMILY | dict.fromkeys(["traffic_cone", "barrier"], "")
 
 
 def category_to_detection_name(category_name: str) -> str | None:

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from roadtest.base.arrays import F64, coded
-from roadtest.benchmarks.tracking.evaluation import ClassResult
+from roadtest.benchmarks.tracking.evaluation import ClassResult, score_class
 from roadtest.benchmarks.tracking.protocol import TrackingProtocol
 from roadtest.compat.errors import UsageError
 from roadtest.compat.nuscenes.eval.common._bases import is_center_distance
 from roadtest.compat.nuscenes.eval.common._objects import vectors
 from roadtest.compat.nuscenes.eval.tracking.data_classes import TrackingMetricData
 from roadtest.compat.nuscenes.eval.tracking.loaders import Tracks
-from roadtest.metrics.tracking.clear import COUNTS, Matcher, thresholds
+from roadtest.metrics.tracking.clear import COUNTS, Matcher
 from roadtest.metrics.tracking.tracks import Timeline, TrackBoxes
 
 logger = logging.getLogger("roadtest")
@@ -79,16 +79,10 @@ class TrackingEvaluation:
 
 
 def _scored(matcher: Matcher, protocol: TrackingProtocol) -> ClassResult:
-    recalls = np.linspace(protocol.min_recall, 1, protocol.num_thresholds).round(12)[::-1]
-    unlimited = matcher.run()
-    scores = matcher.predicted.score[matcher.matched_boxes(unlimited)]
-    if len(scores) > len(matcher.truth):
+    result = score_class(matcher, protocol, lambda at: _counts(matcher, at))
+    if result is None:
         raise UsageError("Ids repeat so often in a frame that recall exceeds 1. Give each box one.")
-    confidence = thresholds(scores, len(matcher.truth), recalls)
-    unreached = np.full((len(unlimited.counts), len(COUNTS)), np.nan)
-    counts = [unreached if np.isnan(at) else _counts(matcher, at) for at in confidence.tolist()]
-    recalls = recalls if len(scores) else np.full(len(recalls), np.nan)
-    return ClassResult(protocol, matcher, unlimited, recalls, confidence, np.array(counts))
+    return result
 
 
 def _counts(matcher: Matcher, threshold: float) -> F64:
