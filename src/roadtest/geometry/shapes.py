@@ -22,6 +22,7 @@ class Shapes:
     chain_start: I64  # (N + 1,)
     point_start: I64  # (C + 1,)
     points_m: F64  # (P, 2)
+    z_m: F64 | None = None  # (P,) Heights are carried from file to file, and no query uses them.
 
     @staticmethod
     def of_chains(chains: Sequence[F64]) -> Shapes:
@@ -42,7 +43,8 @@ class Shapes:
     def take(self, shapes: I64) -> Shapes:
         chains, chain_start = rows_of_groups(self.chain_start, shapes)
         points, point_start = rows_of_groups(self.point_start, chains)
-        return Shapes(chain_start, point_start, self.points_m[points])
+        z_m = None if self.z_m is None else self.z_m[points]
+        return Shapes(chain_start, point_start, self.points_m[points], z_m)
 
     @cached_property
     def shape_start(self) -> I64:

@@ -2,21 +2,144 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from roadtest.base.arrays import F64, I64
+import numpy as np
+
+from roadtest.base.arrays import F64, I32, I64, U8, Array, group_of_rows, starts_of
+from roadtest.model.lights import Lights
+from roadtest.model.road_map import RoadMap
+
+# Length, width and height for each of `KINDS`, where a dataset gives none.
+USUAL_SIZES_M = np.array(
+    [
+        (4.5, 1.8, 1.5),
+        (0.5, 0.5, 1.7),
+        (1.8, 0.6, 1.5),
+        (0.4, 0.4, 0.8),
+        (0.5, 2.0, 1.0),
+        (0.5, 0.5, 1.5),
+        (1.0, 1.0, 1.0),
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Focus:
+    """What a dataset of short scenarios asks of a forecaster."""
+
+    current_frame: int
+    to_predict: I64  # Tracks,
+    difficulty: I64  # and for each Waymo's level, or 0.
+    of_interest: I64  # Tracks.
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
-    """N states of K tracks in the map frame, in order of time within each track."""
+    """N states of K tracks at F frames, in the map frame. What the source does not tell is None.
+
+    Each track has at least one state. Its states are in order of time, and it may skip frames.
+    """
 
     name: str
-    labels: tuple[str, ...]  # (K,)
-    size_lwh_m: F64  # (K, 3)
-    ego_track: int
+    ids: Sequence[str]  # (K,) as the source spells them
+    labels: Sequence[str]  # (K,) the source's own classes
+    kind: U8  # (K,) into `KINDS`
+    size_lwh_m: F64  # (K, 3) NaN where the source has none
     track_start: I64  # (K + 1,)
-    time_us: I64  # (N,)
-    position_m: F64  # (N, 2)
+    frame_us: I64  # (F,) ascending
+    frame: I64  # (N,) into `frame_us`
+    position_m: F64  # (N, 2) the middle of the box
     yaw_rad: F64  # (N,)
     velocity_mps: F64  # (N, 2)
+    z_m: F64 | None = None  # (N,)
+    state_size_lwh_m: F64 | None = None  # (N, 3) only where sizes change from state to state
+    ego_track: int | None = None
+    place: str | None = None  # Recordings of one place share its frame.
+    road_map: RoadMap | None = None
+    lights: Lights | None = None
+    focus: Focus | None = None
+    nominal_step_us: int | None = None  # Where frames are meant to be even, but a clock jitters.
+
+    def __repr__(self) -> str:
+        return f"<Recording {self.name}: {len(self.ids):,} tracks, {len(self.frame_us):,} frames>"
+
+    @property
+    def time_us(self) -> I64:
+        """(N,)"""
+        return self.frame_us[self.frame]
+
+    @cached_property
+    def track(self) -> I32:
+        """(N,) the track of each state."""
+        return group_of_rows(self.track_start)
+
+    @cached_property
+    def box_lwh_m(self) -> F64:
+        """(K, 3) sizes, with the usual one of the kind where the source has none."""
+        return np.where(np.isnan(self.size_lwh_m), USUAL_SIZES_M[self.kind], self.size_lwh_m)
+
+    def state_box_lwh_m(self) -> F64:
+        """(N, 3) the same for each state."""
+        of_track, own = self.box_lwh_m[self.track], self.state_size_lwh_m
+        return of_track if own is None else np.where(np.isnan(own), of_track, own)
+
+    def dense(self, values: Array, absent: float = np.nan) -> Array:
+        """(N, ...) values as (F, K, ...). It is meant for windows: a whole log is too sparse."""
+        shape = len(self.frame_us), len(self.ids), *values.shape[1:]
+        table = np.full(shape, absent, values.dtype)
+        table[self.frame, self.track] = values
+        return table
+
+    def window(self, first: int, count: int) -> Recording:
+        """Those frames, and the tracks that are in them, in time that follows their size."""
+        base = np.arange(len(self.ids)) * len(self.frame_us)
+        last = min(first + count, len(self.frame_us))
+        begin, end = np.searchsorted(self._order, [base + first, base + last])
+        counts = end - begin
+        rows = np.repeat(begin - starts_of(counts)[:-1], counts) + np.arange(counts.sum())
+        part = self.of_states(rows)
+        focus = part.focus
+        if focus is not None:
+            inside = first <= focus.current_frame < last
+            focus = replace(focus, current_frame=focus.current_frame - first) if inside else None
+        frame_us = self.frame_us[first:last]
+        return replace(part, frame_us=frame_us, frame=part.frame - first, focus=focus)
+
+    def of_states(self, rows: I64) -> Recording:
+        """Only these states, given in ascending order. Tracks that are left empty go."""
+        counts = np.bincount(self.track[rows], minlength=len(self.ids))
+        kept = np.flatnonzero(counts)
+        renumbered = np.where(counts > 0, np.cumsum(counts > 0) - 1, -1)
+        ego, focus = self.ego_track, self.focus
+        if focus is not None:
+            predicted, interesting = renumbered[focus.to_predict], renumbered[focus.of_interest]
+            focus = Focus(
+                focus.current_frame,
+                predicted[predicted >= 0],
+                focus.difficulty[predicted >= 0],
+                interesting[interesting >= 0],
+            )
+        sizes_m = self.state_size_lwh_m
+        return replace(
+            self,
+            ids=[self.ids[track] for track in kept.tolist()],
+            labels=[self.labels[track] for track in kept.tolist()],
+            kind=self.kind[kept],
+            size_lwh_m=self.size_lwh_m[kept],
+            track_start=starts_of(counts[kept]),
+            frame=self.frame[rows],
+            position_m=self.position_m.take(rows, axis=0),
+            yaw_rad=self.yaw_rad[rows],
+            velocity_mps=self.velocity_mps.take(rows, axis=0),
+            z_m=None if self.z_m is None else self.z_m[rows],
+            state_size_lwh_m=None if sizes_m is None else sizes_m.take(rows, axis=0),
+            ego_track=int(renumbered[ego]) if ego is not None and counts[ego] else None,
+            focus=focus,
+        )
+
+    @cached_property
+    def _order(self) -> I64:
+        return self.track.astype(np.int64) * len(self.frame_us) + self.frame

@@ -6,7 +6,9 @@ import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from roadtest.base.arrays import F64, I64, U8
+import numpy as np
+
+from roadtest.base.arrays import F64, I64, U8, group_of_rows, starts_of
 from roadtest.geometry.shapes import Shapes
 
 
@@ -22,13 +24,43 @@ class Layer(enum.IntEnum):
     STREET = 8  # The roads of both directions between two intersections.
     CROSSWALK = 9
     STOP_LINE = 10  # The area in which to stop.
-    # The rest are lines.
+    # These three are lines,
     ROAD_DIVIDER = 11  # Between opposite directions.
     LANE_DIVIDER = 12
     TRAFFIC_LIGHT = 13  # From the light, in the direction that it faces.
+    # and so are these two.
+    ROAD_EDGE = 14  # A kerb, a barrier or the end of the surface.
+    STOP_BAR = 15  # Painted across a lane.
+    ROAD_CONNECTOR = 16  # Connectors side by side. Roads and road connectors are blocks.
+    SPEED_BUMP = 17
+    DRIVEWAY = 18
 
 
-LINE_LAYERS = (Layer.ROAD_DIVIDER, Layer.LANE_DIVIDER, Layer.TRAFFIC_LIGHT)
+class Style(enum.IntEnum):
+    """What sort of lane, marking or edge it is. The values are those of Waymo's road graph."""
+
+    UNKNOWN = 0
+    FREEWAY = 1
+    STREET = 2
+    BROKEN_WHITE = 6
+    SOLID_WHITE = 7
+    DOUBLE_WHITE = 8
+    BROKEN_YELLOW = 9
+    BROKEN_DOUBLE_YELLOW = 10
+    SOLID_YELLOW = 11
+    DOUBLE_YELLOW = 12
+    PASSING_DOUBLE_YELLOW = 13
+    BOUNDARY = 15
+    MEDIAN = 16
+
+
+LINE_LAYERS = (
+    Layer.ROAD_DIVIDER,
+    Layer.LANE_DIVIDER,
+    Layer.TRAFFIC_LIGHT,
+    Layer.ROAD_EDGE,
+    Layer.STOP_BAR,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +70,7 @@ class Lines:
     ids: Sequence[str]  # (L,)
     layer: U8  # (L,)
     shapes: Shapes
+    style: U8 | None = None  # (L,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +80,30 @@ class Links:
     start: I64  # (N + 1,)
     rows: I64
 
+    @staticmethod
+    def of_pairs(count: int, source: I64, target: I64) -> Links:
+        """Each source's targets stay in the order given."""
+        order = np.argsort(source, kind="stable")
+        return Links(starts_of(np.bincount(source, minlength=count)), target[order])
+
+    @staticmethod
+    def of_lists(lists: Sequence[Sequence[int]]) -> Links:
+        rows = np.array([row for rows in lists for row in rows], np.int64)
+        return Links(starts_of([len(rows) for rows in lists]), rows)
+
+    def reversed(self) -> Links:
+        source = group_of_rows(self.start).astype(np.int64)
+        return Links.of_pairs(len(self.start) - 1, self.rows, source)
+
     def __getitem__(self, area: int) -> I64:
         return self.rows[self.start[area] : self.start[area + 1]]
+
+
+@dataclass(frozen=True, eq=False)
+class StopSigns:
+    ids: Sequence[str]  # (S,)
+    position_m: F64  # (S, 3)
+    lanes: Links
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +113,24 @@ class RoadMap:
     name: str
     ids: Sequence[str]  # (N,) The polygons of one record share its id.
     layer: U8  # (N,)
-    areas: Shapes
+    areas: Shapes  # A lane of which only the centre line is known has no chains.
     center_lines: Shapes | None = None  # In the direction of travel; empty where there is none.
     speed_limit_mps: F64 | None = None  # (N,) NaN where there is none
     lines: Lines | None = None
-    successors: Links | None = None  # The lanes and connectors that each one leads to,
+    successors: Links | None = None  # The lanes or the blocks that each one leads to,
     predecessors: Links | None = None  # and those that lead to it.
     projection: str | None = None  # For PROJ: from WGS 84 to the map frame.
+    style: U8 | None = None  # (N,)
+    left_bounds: Shapes | None = None  # Of lanes, in the direction of travel.
+    right_bounds: Shapes | None = None
+    left_neighbors: Links | None = None  # The lanes beside each one that run the same way.
+    right_neighbors: Links | None = None
+    block: I64 | None = None  # (N,) the block that a lane or a connector belongs to, else -1
+    stop_areas: Links | None = None  # Where a connector's light holds traffic.
+    stop_signs: StopSigns | None = None
+
+    def __repr__(self) -> str:
+        return f"<RoadMap {self.name}: {', '.join(layer.name.lower() for layer in self.layers)}>"
 
     @property
     def layers(self) -> list[Layer]:

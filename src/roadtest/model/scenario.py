@@ -24,7 +24,8 @@ KINDS = (
     "czone_sign",
     "generic_object",
 )
-VEHICLE, FIRST_STATIC_KIND = KINDS.index("vehicle"), KINDS.index("traffic_cone")
+# A bicycle is any two-wheeler with its rider, as in nuPlan. The kinds after it do not move.
+VEHICLE, PEDESTRIAN, TWO_WHEELER, FIRST_STATIC_KIND = range(4)
 
 
 class Vehicle(NamedTuple):

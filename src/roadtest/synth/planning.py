@@ -10,7 +10,6 @@ from roadtest.geometry.shapes import Shapes
 from roadtest.model.recording import Recording
 from roadtest.model.road_map import Layer, RoadMap
 from roadtest.model.scenario import (
-    KINDS,
     PACIFICA,
     STATE_FIELDS,
     VX,
@@ -23,7 +22,6 @@ from roadtest.model.scenario import (
 _STEPS, _STRIDE, _HISTORY = 40, 5, 15
 _SIGHT_M = 50.0
 _LANES_IN_A_LOOP = 8
-_KINDS = {"motorcycle": "bicycle"} | {kind: kind for kind in KINDS}
 
 
 def scenario_at(road_map: RoadMap, recording: Recording, frame: int, token: str) -> Scenario:
@@ -36,7 +34,6 @@ def scenario_at(road_map: RoadMap, recording: Recording, frame: int, token: str)
     states[:, :VX], states[:, VX] = axle, speed_mps[own]
     near = np.hypot(*(pose[:, frame, :2] - axle[frame, :2]).T) < _SIGHT_M
     seen = np.flatnonzero(near & (np.arange(count) != own))
-    kinds = [KINDS.index(_KINDS.get(recording.labels[track], "vehicle")) for track in seen]
     route, line_m = _route(road_map, axle[frame, :2])
     return Scenario(
         token=token,
@@ -47,8 +44,8 @@ def scenario_at(road_map: RoadMap, recording: Recording, frame: int, token: str)
         ego=states[frame],
         history=states[frame - _HISTORY : frame],
         tracks=Tracks(
-            [f"{recording.labels[track]}-{track}" for track in seen],
-            np.array(kinds, np.uint8),
+            [f"{recording.labels[track]}-{track}" for track in seen.tolist()],
+            recording.kind[seen],
             recording.size_lwh_m[seen, :2],
             speed_mps[seen, frame],
             pose[seen, future].transpose(1, 0, 2).copy(),

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from roadtest.base.arrays import F64, Array, starts_of
+from roadtest.formats.tracks.classes import kinds_of
 from roadtest.geometry.shapes import Shapes
 from roadtest.model.recording import Recording
 from roadtest.model.road_map import Layer, RoadMap
@@ -144,11 +145,14 @@ def _traffic(scene: int, seconds: int, random: np.random.Generator) -> Recording
     sizes_m = np.array([SIZES_LWH_M[label] for label in labels])
     return Recording(
         name=f"town-{scene:04d}",
+        ids=[str(track) for track in range(len(labels))],
         labels=tuple(labels),
+        kind=kinds_of(labels),
         size_lwh_m=sizes_m * random.uniform(0.92, 1.08, sizes_m.shape),
         ego_track=egos[(len(egos) // 2 + scene) % len(egos)],
         track_start=starts_of([len(elapsed_us)] * len(labels)),
-        time_us=np.tile(_START_US + scene * 3_600_000_000 + elapsed_us, len(labels)),
+        frame_us=_START_US + scene * 3_600_000_000 + elapsed_us,
+        frame=np.tile(np.arange(len(elapsed_us)), len(labels)),
         position_m=position_m,
         yaw_rad=yaw_rad,
         velocity_mps=velocity_mps,

@@ -1,0 +1,1 @@
+"""Datasets of tracks: a module for each format, reader and writer together."""

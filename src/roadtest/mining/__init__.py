@@ -1,0 +1,1 @@
+"""Interactions between road users, and the choice of scenarios."""

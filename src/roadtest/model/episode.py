@@ -1,0 +1,77 @@
+"""A stretch of log to drive through, and what a planner is shown of it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I64, U8
+from roadtest.model.road_map import RoadMap
+from roadtest.model.scenario import Vehicle
+
+
+class Objects(NamedTuple):
+    """A road users and obstacles at one time, in the map frame."""
+
+    track: I64  # (A,) a number that stays with an object through an episode
+    kind: U8  # (A,) into `KINDS`
+    size_lw_m: F64  # (A, 2)
+    pose: F64  # (A, 3) the centre's x and y, and the heading
+    velocity_mps: F64  # (A, 2)
+
+
+class Moment(NamedTuple):
+    time_us: int
+    ego: F64  # (11,) a vehicle's state
+    objects: Objects
+    lights: U8  # (S,) a `Light` for each of the lit lanes
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """A logged objects and S lit lanes at T steps of about 0.1 s, of which the first are past."""
+
+    token: str
+    log: str
+    vehicle: Vehicle
+    time_us: I64  # (T,)
+    now: int  # The step at which driving starts,
+    steps: int  # and how many to drive, that one included. The log may go on after them.
+    ego: F64  # (T, 11) as logged. After a made-up start it has only now + 1 rows.
+    ids: Sequence[str]  # (A,)
+    kind: U8  # (A,)
+    size_lw_m: F64  # (A, 2)
+    pose: F64  # (T, A, 3) NaN where absent
+    velocity_mps: F64  # (T, A, 2)
+    lit_lanes: I64  # (S,) areas of the map
+    lights: U8  # (T, S) `Light`
+    road_map: RoadMap  # The whole place, with blocks and links.
+    route: I64  # Blocks of the map, in order, as logged.
+
+    def objects_at(self, step: int) -> Objects:
+        track = np.flatnonzero(~np.isnan(self.pose[step, :, 0]))
+        pose, velocity_mps = self.pose[step, track], self.velocity_mps[step, track]
+        return Objects(track, self.kind[track], self.size_lw_m[track], pose, velocity_mps)
+
+    def moment_at(self, step: int) -> Moment:
+        """Copies, through which no later step can be reached."""
+        ego, lights = self.ego[step].copy(), self.lights[step].copy()
+        return Moment(int(self.time_us[step]), ego, self.objects_at(step), lights)
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """All that a planner is told. Nothing in it is later than now."""
+
+    token: str
+    vehicle: Vehicle
+    road_map: RoadMap
+    route: I64  # Blocks of the map, in order.
+    lit_lanes: I64  # Areas of the map.
+    now: Moment
+    past: Sequence[Moment]  # Up to 2 s, oldest first.
+    closed_loop: bool  # Whether the planner will be asked again a step later.
+    memory: dict[str, Any] = field(default_factory=dict)  # The planner's own, for one episode.

@@ -1,0 +1,1 @@
+"""Planners, and how they are asked."""
