@@ -6,6 +6,7 @@ import contextlib
 import functools
 import json
 import sqlite3
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from roadtest.base.files import read_small_text, reading
 from roadtest.formats.packing import pack_map, unpack_map
 from roadtest.formats.wkb import read_shapes
 from roadtest.geometry.shapes import Shapes
-from roadtest.model.road_map import Layer, RoadMap
+from roadtest.model.road_map import Layer, Links, RoadMap
 
 INDEX = "nuplan-maps-v1.0.json"
 CONNECTOR_AREAS = "gen_lane_connectors_scaled_width_polygons"
@@ -31,11 +32,24 @@ TABLES = {
     Layer.CAR_PARK: "carpark_areas",
     Layer.DRIVABLE: "generic_drivable_areas",
     Layer.WALKWAY: "walkways",
+    Layer.ROAD_CONNECTOR: "lane_group_connectors",
+    Layer.STREET: "road_segments",
+    Layer.STOP_LINE: "stop_polygons",
+    Layer.CROSSWALK: "crosswalks",
 }
-_NEEDED = (Layer.LANE, Layer.CONNECTOR, Layer.INTERSECTION)
+# What joins two areas of a layer: its own layer and table, and the fields of the two.
+_JOINTS = {
+    Layer.LANE: (Layer.CONNECTOR, "lane_connectors", "exit_lane_fid, entry_lane_fid"),
+    Layer.ROAD: (
+        Layer.ROAD_CONNECTOR,
+        "lane_group_connectors",
+        "from_lane_group_fid, to_lane_group_fid",
+    ),
+}
+_NEEDED = (Layer.LANE, Layer.CONNECTOR, Layer.INTERSECTION, Layer.ROAD, Layer.ROAD_CONNECTOR)
 _ALIASES = {"las_vegas": "us-nv-las-vegas-strip"}
 _ENVELOPE_BYTES = (0, 32, 48, 48, 64)
-_CACHE_FORMAT = 1
+_CACHE_FORMAT = 2
 
 
 def find_map(root: Path, location: str) -> Path:
@@ -52,7 +66,7 @@ def find_map(root: Path, location: str) -> Path:
         raise InputError(f"{folder} has several versions ({versions}). Name one in {root / INDEX}.")
     if not found:
         raise InputError(
-            f"Reactive traffic needs nuPlan's map {folder / '<version>' / 'map.gpkg'}, which is "
+            f"This needs nuPlan's map {folder / '<version>' / 'map.gpkg'}, which is "
             f"not there. Give the folder that holds {INDEX} as the maps (--maps)."
         )
     return found[0]
@@ -132,13 +146,50 @@ def _road_map(database: sqlite3.Connection, name: str) -> RoadMap:
                 if fid is not None:  # As in nuPlan, the area of no connector is never found.
                     keys.append((layer, int(float(fid))))
                     blobs.append(blob)
-    return RoadMap(
+    road_map = RoadMap(
         name=name,
         ids=[str(fid) for _, fid in keys],
         layer=np.array([layer for layer, _ in keys], np.uint8),
         areas=shapes(blobs, [TABLES[layer] for layer, _ in keys]),
         center_lines=shapes([lines.get(key) for key in keys], ["baseline_paths"] * len(keys)),
         speed_limit_mps=np.array([limits.get(key) for key in keys], np.float64),
+    )
+    return _linked(road_map, {key: row for row, key in reversed(list(enumerate(keys)))}, rows)
+
+
+def _linked(
+    road_map: RoadMap, row_of: dict[tuple[Layer, int], int], rows: Callable[[str, str], list[Any]]
+) -> RoadMap:
+    def area(layer: Layer, fid: Any) -> int:
+        return -1 if fid is None else row_of.get((layer, int(float(fid))), -1)
+
+    def links(pairs: list[tuple[int, int]]) -> Links:
+        known = np.array([pair for pair in pairs if min(pair) >= 0], np.int64).reshape(-1, 2)
+        return Links.of_pairs(len(road_map.ids), known[:, 0], known[:, 1])
+
+    steps = []
+    for layer, (joint, table, ends) in _JOINTS.items():
+        for fid, before, after, _ in rows(table, f"rowid, {ends}"):
+            steps += [
+                (area(layer, before), area(joint, fid)),
+                (area(joint, fid), area(layer, after)),
+            ]
+    block = np.full(len(road_map.ids) + 1, -1)  # The last takes what has no area.
+    for fid, group, _ in rows(TABLES[Layer.LANE], "rowid, lane_group_fid"):
+        block[area(Layer.LANE, fid)] = area(Layer.ROAD, group)
+    stops = []
+    fields = "rowid, lane_group_connector_fid, traffic_light_stop_line_fids"
+    for fid, group, listed, _ in rows("lane_connectors", fields):
+        connector = area(Layer.CONNECTOR, fid)
+        block[connector] = area(Layer.ROAD_CONNECTOR, group)
+        names = str(listed or "").replace(",", " ").split()
+        stops += [(connector, area(Layer.STOP_LINE, name)) for name in names]
+    return replace(
+        road_map,
+        successors=links(steps),
+        predecessors=links([step[::-1] for step in steps]),
+        block=block[:-1],
+        stop_areas=links(stops),
     )
 
 

@@ -11,10 +11,12 @@ import numpy as np
 
 from roadtest.base.arrays import Array
 from roadtest.geometry.shapes import Shapes
-from roadtest.model.road_map import RoadMap
+from roadtest.model.road_map import Links, RoadMap
 from roadtest.model.scenario import Plans, Scenario, Signals, Tracks, Trajectory, Vehicle
 
 Arrays = dict[str, Array]
+
+_LINKS = ("successors", "predecessors", "stop_areas")
 
 
 def pack_scenario(scenario: Scenario) -> tuple[dict[str, Any], Arrays]:
@@ -82,12 +84,18 @@ def unpack_scenario(facts: dict[str, Any], arrays: Arrays) -> Scenario:
 
 
 def pack_map(road_map: RoadMap) -> tuple[dict[str, Any], Arrays]:
+    """All that a nuPlan map has."""
     arrays = {"layer": road_map.layer, **_pack_shapes("areas", road_map.areas)}
     if road_map.center_lines is not None and road_map.speed_limit_mps is not None:
         arrays |= {
             "limit": road_map.speed_limit_mps,
             **_pack_shapes("lines", road_map.center_lines),
         }
+    for name in _LINKS:
+        if (links := getattr(road_map, name)) is not None:
+            arrays |= {name: links.rows, f"{name}.start": links.start}
+    if road_map.block is not None:
+        arrays["block"] = road_map.block
     return {"map": road_map.name, "areas": road_map.ids}, arrays
 
 
@@ -98,7 +106,14 @@ def unpack_map(facts: dict[str, Any], arrays: Arrays) -> RoadMap:
         else (None, None)
     )
     areas = _unpack_shapes("areas", arrays)
-    return RoadMap(facts["map"], facts["areas"], arrays["layer"].copy(), areas, *lanes)
+    graph: dict[str, Any] = {
+        name: Links(arrays[f"{name}.start"].copy(), arrays[name].copy())
+        for name in _LINKS
+        if name in arrays
+    }
+    if "block" in arrays:
+        graph["block"] = arrays["block"].copy()
+    return RoadMap(facts["map"], facts["areas"], arrays["layer"].copy(), areas, *lanes, **graph)
 
 
 def _pack_shapes(name: str, shapes: Shapes) -> Arrays:

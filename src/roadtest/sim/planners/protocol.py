@@ -44,8 +44,8 @@ def ask(planner: Planner, observations: Sequence[Observation]) -> list[Plans | T
             f"{_place(observations)}: the planner raised {shortened(repr(error), 300)} at "
             f"{frame.filename}:{frame.lineno}. Correct it there."
         ) from error
-    count = len(answer) if hasattr(answer, "__len__") and getattr(answer, "ndim", 1) else None
-    if count != len(observations) or getattr(answer, "ndim", 3) != 3:
+    listed = isinstance(answer, (list, tuple)) or getattr(answer, "ndim", None) == 3
+    if not listed or len(answer) != len(observations):
         shape = getattr(answer, "shape", None)
         given = f"an array of shape {tuple(shape)}" if shape else shortened(repr(answer), 60)
         raise PlannerError(
