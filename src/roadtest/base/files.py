@@ -55,6 +55,12 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
+def refuse_lfs_pointer(path: Path, head: bytes) -> None:
+    """`head` is the start of the file."""
+    if head.startswith(b"version http"):
+        raise InputError(f"{path}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
+
+
 def read_small_text(path: Path, limit: int = 64 << 20) -> str:
     """A list or a configuration, with or without a byte-order mark."""
     with reading(path), path.open(encoding="utf-8-sig") as file:

@@ -22,8 +22,7 @@ import numpy as np
 
 from roadtest.base.arrays import Array
 from roadtest.base.errors import InputError, shortened
-from roadtest.base.files import reading
-from roadtest.formats.pickle_thinning import without_lists
+from roadtest.base.files import reading, refuse_lfs_pointer
 
 T = TypeVar("T")
 
@@ -68,6 +67,11 @@ class _Encoded(Holder):
     pass
 
 
+class _DefaultDict(dict[Any, Any], metaclass=_Sealed):
+    def __init__(self, *factory: Any) -> None:
+        pass
+
+
 class _HasTextError(Exception):
     """The pickle has NumPy strings, which may be keys, and so must be read as strings at once."""
 
@@ -92,6 +96,7 @@ _STAND_INS: dict[str, Any] = {
     "numpy.ndarray": _Array,
     "_codecs.encode": _Encoded,  # Bytes, in protocol 2.
     "collections.OrderedDict": dict,
+    "collections.defaultdict": _DefaultDict,
     **{
         f"numpy.{core}.{name}": stand_in
         for core in ("core", "_core")
@@ -145,7 +150,11 @@ def load(
 
 def _content(path: Path, allowed: Collection[str], unused: Collection[str]) -> Any:
     try:
-        data = without_lists(_unpacked(path), unused)
+        data = _unpacked(path)
+        if unused:  # Its kernel starts numba.
+            from roadtest.formats.pickle_thinning import without_lists
+
+            data = without_lists(data, unused)
         with contextlib.suppress(_HasTextError):
             return _Unpickler(data, path, allowed, text=False).load()
         return _Unpickler(data, path, allowed, text=True).load()
@@ -162,6 +171,7 @@ def _unpacked(path: Path) -> bytes:
     with reading(path):
         too_large = path.stat().st_size > MOST_BYTES
         data = b"" if too_large else path.read_bytes()
+    refuse_lfs_pointer(path, data)
     if data.startswith(_XZ):
         unpacker = lzma.LZMADecompressor()
         data = unpacker.decompress(data, MOST_BYTES + 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,12 @@ class Part:
     name: str  # Unique in its dataset.
     files: tuple[Path, ...]
     options: Mapping[str, Any] = field(default_factory=dict)  # The reader's own.
+
+
+def parts_by_file(reader: str, format: str, files: Sequence[Path]) -> list[Part]:
+    """A part for each file, named by its path below the folder that they share."""
+    shared = len(Path(os.path.commonpath([path.parent for path in files])).parts) if files else 0
+    return [Part(reader, format, "/".join(path.parts[shared:]), (path,)) for path in files]
 
 
 class Reader(Protocol):

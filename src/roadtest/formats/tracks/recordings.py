@@ -19,6 +19,9 @@ READERS: tuple[str, ...] = (
     # Tables.
     # Logs of vehicles.
     # Scenarios.
+    "waymo",
+    "scenarionet",
+    "gpudrive",
 )
 _MOST_DEPTH = 6
 

@@ -1,0 +1,142 @@
+"""Short scenarios as their formats hold them: a row for every track at every step."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I64, U8, Array, Mask, positions_in, starts_of
+from roadtest.base.errors import InputError, shortened
+from roadtest.formats.tracks.classes import kinds_of
+from roadtest.model.lights import Light, Lights
+from roadtest.model.recording import Focus, Recording
+from roadtest.model.resampling import STEP_US
+from roadtest.model.road_map import Links, RoadMap
+
+FIELDS = ("x", "y", "z", "length", "width", "height", "heading", "velocity_x", "velocity_y")
+XY, XYZ, Z, SIZE, YAW, VELOCITY = slice(0, 2), slice(0, 3), 2, slice(3, 6), 6, slice(7, 9)
+STEPS, CURRENT_STEP = 91, 10
+FARTHEST = 1e9  # Of any value in metres, radians or seconds.
+_JITTER = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    """K tracks at T steps."""
+
+    ids: Sequence[str]
+    labels: Sequence[str]
+    time_us: I64  # (T,)
+    valid: Mask  # (K, T)
+    states: F64  # (K, T, 9) `FIELDS`
+    ego: int | None
+    focus: Focus | None
+    types: Sequence[str] | None = None  # The format's own classes, where the labels are not.
+
+    def recording(
+        self, where: str, name: str, road_map: RoadMap | None, lights: Lights | None
+    ) -> Recording:
+        """Checked, and without the tracks that are never valid. Errors begin with `where`."""
+        track, frame = np.nonzero(self.valid)
+        states = self.states[self.valid]
+        self._check(where, track, frame, states)
+        own_m = np.where(states[:, SIZE] > 0, states[:, SIZE], np.nan)
+        size_m = self._median_sizes(track, frame, own_m)
+        varies = not np.array_equal(own_m, size_m[track], equal_nan=True)
+        even = np.all(np.abs(np.diff(self.time_us) - STEP_US) < STEP_US / 2)
+        even = even and abs(np.ptp(self.time_us) / STEP_US - len(self.time_us) + 1) <= (
+            _JITTER * len(self.time_us)
+        )
+        whole = Recording(
+            name=name,
+            ids=self.ids,
+            labels=self.labels,
+            kind=kinds_of(self.types or self.labels),
+            size_lwh_m=size_m,
+            track_start=starts_of(self.valid.sum(axis=1)),
+            frame_us=self.time_us,
+            frame=frame,
+            position_m=states[:, XY],
+            yaw_rad=states[:, YAW],
+            velocity_mps=states[:, VELOCITY],
+            z_m=states[:, Z],
+            state_size_lwh_m=own_m if varies else None,
+            ego_track=self.ego,
+            road_map=road_map,
+            lights=lights,
+            focus=self.focus,
+            nominal_step_us=STEP_US if even else None,
+        )
+        return whole.of_states(np.arange(len(frame)))
+
+    def _median_sizes(self, track: I64, frame: I64, own_m: F64) -> F64:
+        sizes_m = np.full((*self.valid.shape, 3), np.nan)
+        sizes_m[track, frame] = own_m
+        sizes_m.sort(axis=1)
+        middle = np.maximum((sizes_m > 0).sum(axis=1, keepdims=True) - 1, 0) // 2
+        return np.take_along_axis(sizes_m, middle, axis=1)[:, 0]
+
+    def _check(self, where: str, track: I64, frame: I64, states: F64) -> None:
+        if not len(self.time_us) or np.any(np.diff(self.time_us) <= 0):
+            raise InputError(f"{where}: its timestamps are missing or do not ascend. Correct them.")
+        bad = ~(np.abs(states) < FARTHEST)
+        bad[:, SIZE] &= ~np.isnan(states[:, SIZE])
+        if bad.any():
+            row, column = np.argwhere(bad)[0]
+            raise InputError(
+                f"{where}: {FIELDS[column]} of track {shortened(self.ids[track[row]])} is "
+                f"{states[row, column]} at step {frame[row]}. Correct it, or mark the step invalid."
+            )
+        named = [] if self.ego is None else [self.ego]
+        if self.focus is not None:
+            named += self.focus.to_predict.tolist()
+            if not 0 <= self.focus.current_frame < len(self.time_us):
+                raise InputError(f"{where}: its current step is not one of its steps. Correct it.")
+        if not all(0 <= index < len(self.ids) for index in named):
+            raise InputError(
+                f"{where}: its ego or a track to predict is not one of its tracks. Correct that."
+            )
+
+
+def microseconds(where: str, time_s: Array) -> I64:
+    if not np.all(np.abs(time_s) < 10 * FARTHEST):
+        raise InputError(f"{where}: its timestamps are not seconds. Correct them.")
+    return np.rint(time_s.astype(np.float64) * 1e6).astype(np.int64)
+
+
+def focus_of(
+    ids: Sequence[str], current: int, to_predict: Sequence[tuple[int, int]], named: Sequence[str]
+) -> Focus:
+    """From pairs of track and difficulty, and the ids of the tracks of interest."""
+    tracks, difficulty = np.array(to_predict, np.int64).reshape(-1, 2).T
+    of_interest = positions_in(ids, named)
+    return Focus(current, tracks, difficulty, of_interest[of_interest >= 0])
+
+
+def lights_of(
+    ids: Sequence[str],
+    lanes: Sequence[Sequence[str]],
+    stop_m: F64,
+    time_us: I64,
+    state: U8,
+    road_map: RoadMap | None,
+) -> Lights | None:
+    """S lights with (T, S) states, each guarding the lanes of those ids."""
+    if not ids:
+        return None
+    row = {name: index for index, name in enumerate(road_map.ids)} if road_map else {}
+    guarded = Links.of_lists([[row[lane] for lane in some if lane in row] for some in lanes])
+    return Lights.of_frames(ids, guarded, stop_m, time_us, state)
+
+
+def lights_by_lane(
+    step: I64, lane: I64, code: I64, stop_m: F64, time_us: I64, road_map: RoadMap | None
+) -> Lights | None:
+    """From sightings, each with its step, the number of its lane and Waymo's code."""
+    numbers, first, light = np.unique(lane, return_index=True, return_inverse=True)
+    state = np.full((len(time_us), len(numbers)), Light.UNSEEN, np.uint8)
+    state[step, light] = np.where((code >= 0) & (code < Light.UNSEEN), code, Light.UNKNOWN)
+    ids = [str(number) for number in numbers.tolist()]
+    return lights_of(ids, [[name] for name in ids], stop_m[first], time_us, state, road_map)
