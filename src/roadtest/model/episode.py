@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, U8
+from roadtest.base.arrays import F64, I64, U8, Array
 from roadtest.model.road_map import RoadMap
 from roadtest.model.scenario import Vehicle
 
@@ -28,6 +29,25 @@ class Moment(NamedTuple):
     ego: F64  # (11,) a vehicle's state
     objects: Objects
     lights: U8  # (S,) a `Light` for each of the lit lanes
+
+
+class Camera(NamedTuple):
+    path: Path
+    intrinsics: Array  # (3, 3)
+    distortion: Array
+    lidar_from_camera_rotation: Array  # (3, 3)
+    lidar_from_camera_m: Array  # (3,)
+
+
+class Sensing(NamedTuple):
+    command: Array  # (4,) one of left, straight, right and unknown
+    cameras: Mapping[str, Camera]
+    lidar: Path | None
+
+
+class KeyFrame(NamedTuple):
+    ego: F64  # (7,) the first fields of a vehicle's state
+    sensing: Sensing
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +70,12 @@ class Episode:
     lights: U8  # (T, S) `Light`
     road_map: RoadMap  # The whole place, with blocks and links.
     route: I64  # Blocks of the map, in order, as logged.
+    seen_now: I64 | None = None  # Where NAVSIM's rules show more than is observed now: what is.
+    key_frames: Callable[[], Sequence[KeyFrame]] | None = None  # Reads the four up to now.
 
     def objects_at(self, step: int) -> Objects:
-        track = np.flatnonzero(~np.isnan(self.pose[step, :, 0]))
+        track = self.seen_now if step == self.now else None
+        track = np.flatnonzero(~np.isnan(self.pose[step, :, 0])) if track is None else track.copy()
         pose, velocity_mps = self.pose[step, track], self.velocity_mps[step, track]
         return Objects(track, self.kind[track], self.size_lw_m[track], pose, velocity_mps)
 
@@ -75,3 +98,4 @@ class Observation:
     past: Sequence[Moment]  # Up to 2 s, oldest first.
     closed_loop: bool  # Whether the planner will be asked again a step later.
     memory: dict[str, Any] = field(default_factory=dict)  # The planner's own, for one episode.
+    key_frames: Callable[[], Sequence[KeyFrame]] | None = None  # Of NAVSIM's data, in open loop.

@@ -33,13 +33,13 @@ from roadtest.model.scenario import (
 )
 
 STEP_S, STEPS = 0.1, 40
-_STEP_US = 100_000
+STEP_US = 100_000
 _MOST_TRACK_STEPS = 1 << 22
-_FARTHEST_M = 1e9
+FARTHEST_M = 1e9
 _UNUSED = ("_detections_tracks", "past_detections_tracks", "future_tracked_objects")
 # Enums come by value or by name.
-_KINDS = {key: code for code, name in enumerate(KINDS) for key in (code, name.upper())}
-_KINDS |= {7: 0, "EGO": 0}
+KIND_CODES = {key: code for code, name in enumerate(KINDS) for key in (code, name.upper())}
+KIND_CODES |= {7: 0, "EGO": 0}
 LAYER_CODES = {
     Layer.LANE: (0, "LANE"),
     Layer.INTERSECTION: (1, "INTERSECTION"),
@@ -117,7 +117,7 @@ def _scene(cache: Any, token: str, log: str) -> CachedScene:
         reference_progress_m=progress_m,
     )
     _check(scenario)
-    return CachedScene(scenario, version, _path_text(place.map_root) if place else None)
+    return CachedScene(scenario, version, path_text(place.map_root) if place else None)
 
 
 def _check(scenario: Scenario) -> None:
@@ -134,7 +134,7 @@ def _check(scenario: Scenario) -> None:
         "the reference plan": reference.pose if reference else scenario.reference_progress_m,
     }
     for name, values in numbers.items():
-        if values is not None and not (np.abs(values) < _FARTHEST_M).all():
+        if values is not None and not (np.abs(values) < FARTHEST_M).all():
             raise ValueError(f"{name} is not finite")
     if len(scenario.center_line.points_m) < 2 or (
         human and not (human.pose.size and human.step_s > 0)
@@ -144,16 +144,16 @@ def _check(scenario: Scenario) -> None:
         raise ValueError("the vehicle has no size")
 
 
-def _path_text(value: Any) -> str:
+def path_text(value: Any) -> str:
     return value if isinstance(value, str) else str(PurePosixPath(*value.arguments))
 
 
-def _pose(pose: Any) -> list[float]:
+def pose_of(pose: Any) -> list[float]:
     return [float(number_of(value)) for value in (pose.x, pose.y, pose.heading)]
 
 
 def _axle(state: Any, vehicle: Vehicle) -> list[float]:
-    x, y, heading = _pose(state._car_footprint._center)
+    x, y, heading = pose_of(state._car_footprint._center)
     return [
         x - vehicle.center_m * math.cos(heading),
         y - vehicle.center_m * math.sin(heading),
@@ -177,20 +177,24 @@ def _state(state: Any, vehicle: Vehicle) -> F64:
 
 def _times(states: list[Any]) -> I64:
     time_us = np.array([number_of(state._time_point.time_us) for state in states], np.int64)
-    if len(time_us) < 2 or np.diff(time_us).min() <= 0 or np.ptp(time_us) > 1000 * _STEP_US:
+    if len(time_us) < 2 or np.diff(time_us).min() <= 0 or np.ptp(time_us) > 1000 * STEP_US:
         raise ValueError("the times of a trajectory do not rise steadily")
     return time_us
 
 
-def _history(trajectory: Any, vehicle: Vehicle) -> F64 | None:
+def history_times(logged_us: I64) -> I64:
     """A sample every step from the first logged state, less the last: NAVSIM leaves it out."""
+    return np.arange(logged_us[0], logged_us[-1], STEP_US)[:-1]
+
+
+def _history(trajectory: Any, vehicle: Vehicle) -> F64 | None:
     if trajectory is None:
         return None
     states = trajectory.arguments[0]
     time_us, logged = _times(states), np.array([_state(state, vehicle) for state in states])
     time_us -= time_us[0]
     logged[:, HEADING] = np.unwrap(logged[:, HEADING])
-    sample_us = np.arange(0, time_us[-1], _STEP_US)[:-1]
+    sample_us = history_times(time_us)
     history = np.zeros((len(sample_us), STATE_FIELDS))
     for field in range(STEERING + 1):
         history[:, field] = np.interp(sample_us, time_us, logged[:, field])
@@ -218,7 +222,7 @@ def _tracks(cache: Any) -> tuple[Tracks, I64 | None]:
     corners = read_corners(
         [box.arguments[0] for box in itertools.compress(outlines, boxes.tolist())]
     )
-    if not (np.abs(corners) < _FARTHEST_M).all():
+    if not (np.abs(corners) < FARTHEST_M).all():
         raise ValueError("an object's position is not finite")
     pose = np.full((len(frames), len(ids), 3), np.nan)
     forward = (corners[:, 0] - corners[:, 1]) + (corners[:, 3] - corners[:, 2])
@@ -234,8 +238,10 @@ def _tracks(cache: Any) -> tuple[Tracks, I64 | None]:
         row = dict(zip(ids, range(len(ids))))
         seen_now = np.array([row[name] for name in seen], np.int64)
         for name, one in seen.items():  # Reactive traffic minds how many turns a heading has.
-            pose[0, row[name]], objects[row[name]] = _pose(one._box._center), one
-    kind = np.array([_KINDS[one._tracked_object_type.arguments[-1]] for one in objects], np.uint8)
+            pose[0, row[name]], objects[row[name]] = pose_of(one._box._center), one
+    kind = np.array(
+        [KIND_CODES[one._tracked_object_type.arguments[-1]] for one in objects], np.uint8
+    )
     size = [(number_of(one._box._length), number_of(one._box._width)) for one in objects]
     speed_mps = [
         math.hypot(number_of(one._velocity._x), number_of(one._velocity._y)) if moves else 0.0

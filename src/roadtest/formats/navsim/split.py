@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,16 @@ class Group:
 
 
 @dataclass(frozen=True)
+class Windows:
+    """Which frames of a log are scenes. By default, all that can be scored."""
+
+    history: int = 4
+    future: int = 8
+    interval: int = 1
+    need_route: bool = True
+
+
+@dataclass(frozen=True)
 class Split:
     """None places no limit."""
 
@@ -38,6 +49,8 @@ class Split:
     logs: tuple[str, ...] | None
     groups: tuple[Group, ...]
     second_stage: tuple[str, ...]  # As the scene filter lists them, which is without their groups.
+    windows: Windows
+    data_split: str  # The folder of its logs.
 
 
 def read_split(path: Path) -> Split:
@@ -73,7 +86,24 @@ def read_split(path: Path) -> Split:
     tokens, logs = (_names(path, key, scene_filter.get(key, "")) for key in ("tokens", "log_names"))
     second = (_names(path, key, scene_filter.get(key, "")) or () for key in _SECOND_STAGE_KEYS)
     groups = _groups(path, content.get("reactive_all_mapping", ""))
-    return Split(path, tokens, logs, groups, next(filter(None, second), ()))
+    windows, folder = _windows(path, scene_filter), str(content.get("data_split", ""))
+    return Split(path, tokens, logs, groups, next(filter(None, second), ()), windows, folder)
+
+
+def _windows(path: Path, scene_filter: dict[str, Any]) -> Windows:
+    """With NAVSIM's defaults."""
+
+    def number(key: str, default: int, least: int) -> int:
+        value = scene_filter.get(key, "")
+        if value in _NULLS:
+            return default
+        if not (isinstance(value, str) and re.fullmatch("[0-9]{1,9}", value)) or int(value) < least:
+            raise InputError(f"{path}: {key} is {shortened(repr(value))}. Give {least} or more.")
+        return int(value)
+
+    history, future = number("num_history_frames", 4, 1), number("num_future_frames", 10, 0)
+    need_route = str(scene_filter.get("has_route")).lower() not in ("false", "no", "off")
+    return Windows(history, future, number("frame_interval", history + future, 1), need_route)
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
