@@ -34,6 +34,13 @@ def rows_of_groups(start: I64, groups: I64) -> tuple[I64, I64]:
     return np.repeat(start[groups] - new_start[:-1], counts) + np.arange(new_start[-1]), new_start
 
 
+def ranges(begin: I64, end: I64) -> tuple[I64, I64]:
+    """Which range each member belongs to, and the members of `range(begin[n], end[n])` in turn."""
+    counts = np.maximum(end - begin, 0)
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, (begin - starts_of(counts)[:-1])[owner] + np.arange(len(owner))
+
+
 def evenly_spaced(count: int, share: float) -> I64:
     """About that share of range(count), ascending, and at least one of it."""
     chosen = min(count, math.ceil(count * share))

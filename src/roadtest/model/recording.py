@@ -93,6 +93,12 @@ class Recording:
         table[self.frame, self.track] = values
         return table
 
+    def states_at(self, track: Array, frame: Array) -> I64:
+        """The row of each track at each frame, or -1 where it has none."""
+        wanted = track.astype(np.int64) * len(self.frame_us) + frame
+        rows = np.minimum(np.searchsorted(self._order, wanted), len(self.frame) - 1)
+        return np.where(self._order[rows] == wanted, rows, -1)
+
     def window(self, first: int, count: int) -> Recording:
         """Those frames, and the tracks that are in them, in time that follows their size."""
         base = np.arange(len(self.ids)) * len(self.frame_us)

@@ -1,0 +1,1 @@
+"""How near road users come to colliding: TTC, DRAC, gaps and PET between exact boxes."""
