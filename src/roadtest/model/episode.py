@@ -23,6 +23,15 @@ class Objects(NamedTuple):
     pose: F64  # (A, 3) the centre's x and y, and the heading
     velocity_mps: F64  # (A, 2)
 
+    @staticmethod
+    def present(
+        kind: U8, size_lw_m: F64, pose: F64, velocity_mps: F64, track: I64 | None = None
+    ) -> Objects:
+        """Copies of those rows, or else of all whose pose is not NaN."""
+        track = np.isfinite(pose[:, 0]).nonzero()[0] if track is None else track.copy()
+        rows = size_lw_m.take(track, 0), pose.take(track, 0), velocity_mps.take(track, 0)
+        return Objects(track, kind[track], *rows)
+
 
 class Moment(NamedTuple):
     time_us: int
@@ -74,10 +83,8 @@ class Episode:
     key_frames: Callable[[], Sequence[KeyFrame]] | None = None  # Reads the four up to now.
 
     def objects_at(self, step: int) -> Objects:
-        track = self.seen_now if step == self.now else None
-        track = np.flatnonzero(~np.isnan(self.pose[step, :, 0])) if track is None else track.copy()
-        pose, velocity_mps = self.pose[step, track], self.velocity_mps[step, track]
-        return Objects(track, self.kind[track], self.size_lw_m[track], pose, velocity_mps)
+        columns = self.kind, self.size_lw_m, self.pose[step], self.velocity_mps[step]
+        return Objects.present(*columns, self.seen_now if step == self.now else None)
 
     def moment_at(self, step: int) -> Moment:
         """Copies, through which no later step can be reached."""

@@ -32,7 +32,7 @@ def target_poses(scenario: Scenario, sources: list[Plans | Trajectory], steps: i
         else:
             pose, origin, knot_us = source.pose[None], np.zeros(3), source.time_us
         pose = np.require(pose, np.float64, ["C", "W"])
-        _resample(pose, origin, knot_us, sample_us, np.zeros((len(knot_us), 3)), targets, column)
+        resample(pose, origin, knot_us, sample_us, np.zeros((len(knot_us), 3)), targets, column)
         column += count
     return targets
 
@@ -42,7 +42,7 @@ def _microseconds(time_s: F64) -> I64:
 
 
 @kernel
-def _resample(
+def resample(
     pose: F64, origin: F64, knot_us: I64, sample_us: I64, knots: F64, targets: F64, column: int
 ) -> None:
     """Poses are relative to `origin`, which is itself the first knot if there is one to spare."""

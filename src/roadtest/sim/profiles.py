@@ -25,9 +25,10 @@ class Profiles(NamedTuple):
     step_s: float
 
     @staticmethod
-    def empty(steps: int, plans: int, step_s: float) -> Profiles:
+    def empty(steps: int, plans: int, step_s: float, *, true_jerk: bool = False) -> Profiles:
         speed_mps, curvature, advance_m = np.empty((3, steps, plans))
-        return Profiles(speed_mps, curvature, advance_m, _speed_matrix(steps, step_s), step_s)
+        matrix = _speed_matrix(steps, step_s, true_jerk)
+        return Profiles(speed_mps, curvature, advance_m, matrix, step_s)
 
 
 @kernel
@@ -39,11 +40,12 @@ def fit_profiles(targets: F64, found: Profiles) -> None:
 
 
 @functools.lru_cache
-def _speed_matrix(steps: int, step_s: float) -> F64:
+def _speed_matrix(steps: int, step_s: float, true_jerk: bool) -> F64:
     """The least-squares speeds are this matrix times the advances, whatever the plan."""
     acceleration = np.diff(np.eye(steps), axis=0) / step_s
-    # nuPlan means to penalise jerk, but its difference matrix keeps only its last row.
-    penalised = np.vstack([acceleration[:-2], acceleration[-1] - acceleration[-2]])
+    jerk = np.diff(acceleration, axis=0)
+    # The tracker for batches means to penalise jerk too, but its difference matrix keeps one row.
+    penalised = jerk if true_jerk else np.vstack([acceleration[:-2], jerk[-1]])
     penalty = np.einsum("ri,rj->ij", penalised, penalised)
     normal = step_s**2 * np.eye(steps) + _ACCELERATION_PENALTY * penalty
     return solve(normal, step_s * np.eye(steps))

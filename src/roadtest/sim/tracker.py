@@ -27,7 +27,7 @@ from roadtest.model.scenario import (
 )
 from roadtest.sim.profiles import Profiles, fit_profiles
 
-_LOOKAHEAD = 10  # Steps.
+LOOKAHEAD = 10  # Steps.
 _SPEED_COST, _HEADING_COST = 10.0, 10.0  # The lateral error and both commands cost 1.
 _STOPPING_MPS, _STOPPING_GAIN = 0.2, 0.5
 _ACCELERATION_LAG_S, _STEERING_LAG_S, _MOST_STEERING_RAD = 0.2, 0.05, math.pi / 3
@@ -39,7 +39,7 @@ _BLOCK = np.dtype(
     [
         ("state", np.float64, (STATE_FIELDS, _LANES)),
         ("target", np.float64, (VX + 1, _LANES)),
-        ("curvature", np.float64, (_LOOKAHEAD, _LANES)),
+        ("curvature", np.float64, (LOOKAHEAD, _LANES)),
     ],
     align=True,
 )
@@ -68,7 +68,7 @@ def commands(
 ) -> tuple[float, float]:
     """The acceleration and steering rate to ask for. Arrays have a column for each plan."""
     speed_mps, excess_mps = state[VX, plan], state[VX, plan] - target[VX, plan]
-    ahead_s = _LOOKAHEAD * step_s
+    ahead_s = LOOKAHEAD * step_s
     acceleration = -excess_mps * (ahead_s * _SPEED_COST / (ahead_s * ahead_s * _SPEED_COST + 1))
     cos, sin = cos_sin(target[HEADING, plan])
     # The errors at the end of the look-ahead without steering, and what a unit command adds.
@@ -76,7 +76,7 @@ def commands(
     heading_rad = wrapped(state[HEADING, plan] - target[HEADING, plan])
     lateral_gain = heading_gain = 0.0
     steered = state[STEERING, plan] * (1 / wheel_base_m)
-    for ahead in range(_LOOKAHEAD):
+    for ahead in range(LOOKAHEAD):
         advance_m = (speed_mps + ahead * step_s * acceleration) * step_s
         lateral_m += advance_m * heading_rad
         heading_rad += advance_m * (steered - curvature[ahead, plan])
@@ -145,8 +145,8 @@ def track(ego: F64, targets: F64, tracker: Tracker) -> None:
         for step in range(steps):
             for field in range(VX):
                 copy_row(targets[field, step, first:], target[field], count)
-            copy_row(speed_mps[min(step + _LOOKAHEAD, steps - 1), first:], target[VX], count)
-            for ahead in range(_LOOKAHEAD):
+            copy_row(speed_mps[min(step + LOOKAHEAD, steps - 1), first:], target[VX], count)
+            for ahead in range(LOOKAHEAD):
                 copy_row(curvature[min(step + ahead, steps - 1), first:], window[ahead], count)
             for plan in range(count):
                 asked = commands(state, target, window, plan, wheel_base_m, step_s)

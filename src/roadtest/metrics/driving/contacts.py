@@ -16,8 +16,8 @@ from roadtest.metrics.driving.road import INTERSECTION, is_in_several_lanes, is_
 from roadtest.model.scenario import FIRST_STATIC_KIND, Tracks
 
 EGO_STOPPED, OTHER_STOPPED, REAR, FRONT, LATERAL = range(5)
-_STOPPED_MPS, _CREEPING_MPS = 0.05, 0.005
-_AHEAD = math.cos(math.radians(30))
+_STOPPED_MPS, CREEPING_MPS = 0.05, 0.005
+AHEAD = math.cos(math.radians(30))
 _LOOK_AHEAD_S = (0.0, 0.3, 0.6, 0.9)
 _LOOKS = len(_LOOK_AHEAD_S)
 _NO_COLLISION, _NO_NEAR_MISS = 1, 2  # Bits: what an object is excused from.
@@ -85,7 +85,7 @@ def contact_kind(
         return EGO_STOPPED
     if other_speed_mps <= _STOPPED_MPS:
         return OTHER_STOPPED
-    if bearing_cosine(box, center_m, other) < -_AHEAD:
+    if bearing_cosine(box, center_m, other) < -AHEAD:
         return REAR
     return FRONT if meet(slid(box, box.half_length, 0.0), other) else LATERAL
 
@@ -233,7 +233,7 @@ def _judge_pair(
             # The speed when first seen, so one that starts from rest counts as stopped throughout.
             other_speed_mps = 0.0 if static else objects.first_speed_mps[other]
             kind = contact_kind(box, speed_mps, ego.center_m, now, other_speed_mps)
-    judging_ttc = len(offsets) == _LOOKS and found.ttc_step[plan] < 0 and speed_mps >= _CREEPING_MPS
+    judging_ttc = len(offsets) == _LOOKS and found.ttc_step[plan] < 0 and speed_mps >= CREEPING_MPS
     if judging_ttc and not excused[other, plan] & _NO_NEAR_MISS:
         look = 0
         while look < _LOOKS and not meet(
@@ -247,7 +247,7 @@ def _judge_pair(
     bearing = math.nan
     if look < _LOOKS:
         bearing = bearing_cosine(box, ego.center_m, _seen(objects, other, seen, look))
-    beside = abs(bearing) <= _AHEAD
+    beside = abs(bearing) <= AHEAD
     astray = (kind == LATERAL or beside) and (
         is_off_road(road, box) or is_in_several_lanes(road, box)
     )
@@ -260,7 +260,7 @@ def _judge_pair(
     elif kind >= 0:
         excused[other, plan] |= _NO_COLLISION
     axle = slid(box, -ego.center_m, 0.0)
-    if bearing > _AHEAD or (beside and (astray or is_inside(road, axle.x, axle.y, INTERSECTION))):
+    if bearing > AHEAD or (beside and (astray or is_inside(road, axle.x, axle.y, INTERSECTION))):
         found.ttc_step[plan], found.ttc_object[plan] = step, other
         for field in range(3):
             found.ttc_pose[plan, field] = objects.pose[step + offsets[look], other, field]
