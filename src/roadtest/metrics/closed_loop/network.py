@@ -1,0 +1,121 @@
+"""What nuPlan's rules ask of a map. An edge is a lane or a connector."""
+
+from __future__ import annotations
+
+import math
+import weakref
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I64, Mask, group_of_rows
+from roadtest.geometry.shapes import Shapes
+from roadtest.kernels.gaps import Polygons, polygon_gap_m
+from roadtest.kernels.grid import Grid, holder, index_shapes
+from roadtest.kernels.jit import kernel
+from roadtest.kernels.rectangles import Rectangle
+from roadtest.maps.batches import nearest_lines
+from roadtest.model.road_map import Layer, Links, RoadMap
+
+Rows = tuple[int, ...]
+
+_EDGES, _BLOCKS = (Layer.LANE, Layer.CONNECTOR), (Layer.ROAD, Layer.ROAD_CONNECTOR)
+_SURFACES = (Layer.STREET, Layer.INTERSECTION, Layer.DRIVABLE, Layer.CAR_PARK)
+_known: weakref.WeakKeyDictionary[RoadMap, Network] = weakref.WeakKeyDictionary()
+
+
+def network_of(road_map: RoadMap) -> Network:
+    """Made once for each map."""
+    if road_map not in _known:
+        _known[road_map] = Network(road_map)
+    return _known[road_map]
+
+
+class Network:
+    def __init__(self, road_map: RoadMap) -> None:
+        layer, count = road_map.layer, len(road_map.layer)
+        self.areas, self.lines = road_map.areas, road_map.center_lines or _no_shapes(count)
+        edge = np.isin(layer, _EDGES) & (np.diff(self.lines.shape_start) > 1)
+        self.edges, self.lanes = _set_of(edge), _set_of(edge & (layer == Layer.LANE))
+        self.intersections = _set_of(layer == Layer.INTERSECTION)
+        links = road_map.successors or Links(np.zeros(count + 1, np.int64), np.zeros(0, np.int64))
+        self.successors, self.predecessors = _Linked(links), _Linked(links.reversed())
+        source = group_of_rows(links.start)
+        alike = edge[source] & (layer[source] == layer[links.rows])
+        block = np.full(count, -1) if road_map.block is None else road_map.block
+        # Only a map that is built like nuPlan's is read with all of nuPlan's quirks.
+        self.like_nuplan = bool(
+            (layer == Layer.STREET).any() and not alike.any() and (block[edge] >= 0).all()
+        )
+        self.block: I64 = np.where(block < 0, np.arange(count), block)
+        others = () if self.like_nuplan else (*_EDGES, *_BLOCKS, Layer.DRIVEWAY)
+        self.drivable: Mask = np.isin(layer, (*_SURFACES, *others))
+        self.surfaces = _set_of(self.drivable)
+        limit_mps = (
+            np.zeros(count) if road_map.speed_limit_mps is None else road_map.speed_limit_mps
+        )
+        self.limit_mps: F64 = np.where(edge & (limit_mps > 0), limit_mps, 0.0)  # 0 for none.
+        self.has_limits = bool(self.limit_mps.any())
+        self._marks = (self.drivable | edge | np.isin(layer, _BLOCKS)).astype(np.uint8)
+
+    def holders(self, points_m: F64) -> list[Rows]:
+        """The areas that strictly hold each of (P, 2) points, in table order."""
+        left, bottom, right, top = (*points_m.min(axis=0).tolist(), *points_m.max(axis=0).tolist())
+        grid = index_shapes(self.areas, self._marks, (left, bottom, right, top), 4.0)
+        end, found = np.zeros(len(points_m) + 1, np.int64), np.empty(0, np.int64)
+        for _ in range(2):  # Count, then fill.
+            found = np.empty(end[-1], np.int64)
+            _holders(grid, points_m, end, found)
+        rows, ends = found.tolist(), end.tolist()
+        return [tuple(rows[first:last][::-1]) for first, last in zip(ends, ends[1:])]
+
+    def distance_m(self, area: int, point_m: F64) -> float:
+        point = Rectangle(float(point_m[0]), float(point_m[1]), 1.0, 0.0, 0.0, 0.0)
+        return polygon_gap_m(point, Polygons.of(self.areas), area)
+
+    def heading_of(self, edge: I64, points_m: F64) -> F64:
+        """The direction of each edge where its point projects on it."""
+        lines = self.lines
+        first, last = lines.shape_start[edge], lines.shape_start[edge + 1] - 1
+        at_m = lines.station_m[first] + stations_m(lines, edge, points_m)
+        end = np.clip(np.searchsorted(lines.station_m, at_m + 1e-6), first + 1, last)
+        dx, dy = (lines.points_m[end] - lines.points_m[end - 1]).T
+        heading: F64 = np.arctan2(dy, dx)
+        return heading
+
+
+def stations_m(lines: Shapes, line: I64, points_m: F64) -> F64:
+    """How far along its own line each point projects."""
+    pairs = np.array([np.arange(len(line)), line])
+    return nearest_lines(lines, np.ascontiguousarray(points_m), pairs, math.inf)[1]
+
+
+class _Linked(dict[int, Rows]):
+    def __init__(self, links: Links) -> None:
+        self._links = links
+
+    def __missing__(self, area: int) -> Rows:
+        self[area] = tuple(self._links[area].tolist())
+        return self[area]
+
+
+def _set_of(chosen: Mask) -> frozenset[int]:
+    return frozenset(np.flatnonzero(chosen).tolist())
+
+
+def _no_shapes(count: int) -> Shapes:
+    return Shapes(np.zeros(count + 1, np.int64), np.zeros(1, np.int64), np.zeros((0, 2)))
+
+
+@kernel
+def _holders(grid: Grid, points_m: F64, end: I64, found: I64) -> None:
+    used = 0
+    for point in range(len(points_m)):
+        area = len(grid.marks)
+        while True:
+            area = holder(grid, points_m[point, 0], points_m[point, 1], 1, area)
+            if area < 0:
+                break
+            if used < len(found):
+                found[used] = area
+            used += 1
+        end[point + 1] = used

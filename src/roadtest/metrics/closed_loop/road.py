@@ -1,0 +1,104 @@
+"""The terms that the map decides: drivable area, direction, progress and speed limit."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I64, Mask
+from roadtest.geometry.shapes import Shapes
+from roadtest.maps.batches import on_shapes
+from roadtest.metrics.closed_loop.network import Network, Rows, stations_m
+
+_TOLERANCE_M = 0.3
+
+
+def off_road(
+    network: Network, corners_m: F64, holders: Sequence[Rows], driven: Sequence[Rows]
+) -> Mask:
+    """The steps at which one of (n, 4, 2) corners is too far from all that may be driven on."""
+    points_m, off = corners_m.reshape(-1, 2), np.zeros(len(corners_m), np.bool_)
+    out = np.flatnonzero(
+        [
+            network.surfaces.isdisjoint(areas) and network.edges.isdisjoint(areas)
+            for areas in holders
+        ]
+    )
+    if len(out):
+        near = on_shapes(network.areas, network.drivable, points_m[out], _TOLERANCE_M)
+        for corner in out[~near].tolist():
+            step, point_m = corner // 4, points_m[corner]
+            off[step] = off[step] or all(
+                network.distance_m(edge, point_m) >= _TOLERANCE_M for edge in driven[step]
+            )
+    return off
+
+
+def moved_along_m(network: Network, center_m: F64, driven: Sequence[Rows], window: int) -> F64:
+    """At each step, the way made along the driven edges in it and in `window` steps before."""
+    step = np.flatnonzero([len(edges) for edges in driven])
+    edge = np.array([edges[0] for edges in driven if edges], np.int64)
+    at_m, moved_m = stations_m(network.lines, edge, center_m[step]), np.zeros(len(driven))
+    # nuPlan measures from the second step on an edge, or from the start on the first one.
+    measured = edge == np.append(edge[:1] if driven[0] else -1, edge[:-1])
+    counts = measured[1:] & measured[:-1] & (at_m[1:] != 0)
+    moved_m[step[1:]] = np.diff(at_m) * counts
+    total_m = np.cumsum(moved_m)
+    total_m[window + 1 :] = total_m[window + 1 :] - total_m[: -window - 1]
+    return total_m
+
+
+def route_of(network: Network, driven: Sequence[Rows]) -> I64:
+    """An edge for each block that the driver went through."""
+    route: list[int] = []
+    kept: Rows = ()
+    for edges in driven:
+        if edges and edges is not kept and set(kept).isdisjoint(edges):
+            kept = edges
+            if not route or network.block[edges[0]] != network.block[route[-1]]:
+                route.append(edges[0])
+    return np.array(route, np.int64)
+
+
+def progress_m(network: Network, route: I64, center_m: F64, holders: Sequence[Rows]) -> float:
+    """Off the route's blocks nothing counts, and a return to them is credited in full."""
+    lines, blocks, link, last = network.lines, network.block[route].tolist(), 0, 0
+    first, end = lines.shape_start[route], lines.shape_start[route + 1] - 1
+    # The lines of successive blocks may overlap or leave a gap.
+    entered_m = np.append(0.0, stations_m(lines, route[1:], lines.points_m[end[:-1]]))
+    passed_m = stations_m(lines, route[:-1], lines.points_m[first[1:]])
+    length_m = lines.station_m[end] - lines.station_m[first]
+    total_m = 0.0
+    for step in range(1, len(holders)):
+        for later in range(link, len(blocks)):
+            if blocks[later] in holders[step]:
+                if later > link:
+                    skipped = slice(link + 1, later)
+                    total_m += length_m[link] - entered_m[later]
+                    total_m += (passed_m[skipped] - entered_m[skipped]).sum()
+                link, last = later, step
+                break
+    from_m, to_m = stations_m(lines, route[[0, link]], center_m[[0, last]])
+    return float(total_m + to_m - from_m)
+
+
+def progress_along_m(path_m: F64, center_m: F64) -> float:
+    """For a driver who is never in a lane: along the driver's own path."""
+    ends_m = stations_m(Shapes.of_chains([path_m]), np.zeros(2, np.int64), center_m[[0, -1]])
+    return float(ends_m[1] - ends_m[0])
+
+
+def speed_limits_mps(network: Network, driven: Sequence[Rows]) -> F64:
+    """Infinity where there is none. A connector has the highest of the lanes before and after."""
+
+    @functools.cache
+    def limit_mps(edges: Rows) -> float:
+        own = network.limit_mps[list(edges)]
+        if edges and edges[0] not in network.lanes and (network.like_nuplan or not own.all()):
+            links = network.successors, network.predecessors
+            own = network.limit_mps[[lane for at in edges for way in links for lane in way[at]]]
+        return float(own.max()) if len(own) and own.all() else np.inf
+
+    return np.array([limit_mps(edges) for edges in driven])
