@@ -8,10 +8,9 @@ from driving_support import CASE_FOLDERS, assert_column, assert_same_table
 from support import TOLERANCE, command
 
 import roadtest
-from roadtest.benchmarks.driving.protocol import V1, V2
 from roadtest.formats.navsim.split import read_split
 from roadtest.geometry.rotations import angle_between
-from roadtest.metrics.driving.rules import EC, WAIVABLE
+from roadtest.metrics.driving.rules import EC, V1, V2, WAIVABLE
 
 TERMS = [name for name in V2.terms if name != EC]
 # Two leaders tie twice over there, and NAVSIM's choice follows no known rule.

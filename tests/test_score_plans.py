@@ -7,10 +7,9 @@ import pytest
 import shapely
 
 from roadtest import InputError, score_plans
-from roadtest.benchmarks.driving.protocol import V2
 from roadtest.geometry.plane import placed
 from roadtest.geometry.shapes import Shapes
-from roadtest.metrics.driving.rules import DAC, EP, HC, LK, NC, TTC
+from roadtest.metrics.driving.rules import DAC, EP, HC, LK, NC, TTC, V2
 from roadtest.model.road_map import Layer, RoadMap
 from roadtest.model.scenario import PACIFICA, Plans, Scenario, Tracks, Vehicle
 from roadtest.sim.scorer import judge

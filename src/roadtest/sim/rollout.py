@@ -10,7 +10,7 @@ from roadtest.base.arrays import F64, I32
 from roadtest.kernels.jit import kernel
 from roadtest.metrics.driving.comfort import Comfort, judge_comfort
 from roadtest.metrics.driving.footprints import Footprints, place
-from roadtest.model.scenario import STATE_FIELDS, Plans, Scenario, Trajectory
+from roadtest.model.scenario import STATE_FIELDS, Plans, Scenario, Trajectory, Vehicle
 from roadtest.sim.plans import target_poses
 from roadtest.sim.tracker import Tracker, copy_row, track
 
@@ -33,21 +33,45 @@ def roll_out(
     keep_states: bool = True,
 ) -> Rollout:
     """Without history, comfort is NAVSIM 1's."""
-    targets, vehicle, step_s = (
-        target_poses(scenario, sources, steps),
+    targets = target_poses(scenario, sources, steps)
+    room = RolloutRoom(
         scenario.vehicle,
         scenario.step_s,
+        steps,
+        targets.shape[2],
+        scenario.history,
+        with_history=with_history,
+        keep_states=keep_states,
     )
-    plans = targets.shape[2]
-    width = -(-plans // -(-plans // _BLOCK))
-    history, center_m = (scenario.history, vehicle.center_m) if with_history else (None, 0.0)
-    comfort = Comfort.empty(steps, width, history, center_m, step_s, whole=not with_history)
-    step, bound = np.empty((2, plans), np.int32)
-    states = np.empty((STATE_FIELDS, steps + 1, plans * keep_states))
-    found = Rollout(Footprints.empty(steps, plans, vehicle), step, bound, states)
-    tracker = Tracker.empty(steps, width, vehicle, step_s)
-    _roll_out(scenario.ego, targets, np.empty((3, steps + 1, width)), tracker, comfort, found)
-    return found
+    return room.drive(scenario.ego, targets)
+
+
+class RolloutRoom:
+    """Room to drive that many plans, again and again. Each drive overwrites the last."""
+
+    def __init__(
+        self,
+        vehicle: Vehicle,
+        step_s: float,
+        steps: int,
+        plans: int,
+        history: F64 | None = None,
+        *,
+        with_history: bool = False,
+        keep_states: bool = False,
+    ) -> None:
+        width = -(-plans // -(-plans // _BLOCK))
+        history, center_m = (history, vehicle.center_m) if with_history else (None, 0.0)
+        comfort = Comfort.empty(steps, width, history, center_m, step_s, whole=not with_history)
+        step, bound = np.empty((2, plans), np.int32)
+        states = np.empty((STATE_FIELDS, steps + 1, plans * keep_states))
+        self._found = Rollout(Footprints.empty(steps, plans, vehicle), step, bound, states)
+        tracker = Tracker.empty(steps, width, vehicle, step_s)
+        self._room = np.empty((3, steps + 1, width)), tracker, comfort
+
+    def drive(self, ego: F64, targets: F64) -> Rollout:
+        _roll_out(ego, targets, *self._room, self._found)
+        return self._found
 
 
 @kernel

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from roadtest.base.arrays import F64, I32, Mask
-from roadtest.kernels.grid import Grid
+from roadtest.geometry.shapes import Shapes
+from roadtest.kernels.grid import Grid, Window
 from roadtest.metrics.driving import road as road_terms
 from roadtest.metrics.driving.contacts import Contacts, judge_contacts
 from roadtest.metrics.driving.footprints import Footprints
@@ -24,7 +25,7 @@ from roadtest.metrics.driving.rules import (
     Rules,
     gate,
 )
-from roadtest.model.scenario import Plans, Scenario, Trajectory
+from roadtest.model.scenario import Plans, Scenario, Signals, Trajectory
 from roadtest.sim.rollout import roll_out
 from roadtest.sim.traffic import Traffic
 
@@ -72,22 +73,15 @@ def judge(
     window = ego.window()
     road = road_terms.index_road(scenario.road_map, scenario.on_route, window, _cell_m(count))
 
-    steps = {DAC: road_terms.leaves_road(road, ego)}
-    causes = {}
-    direction, steps[DDC] = road_terms.driving_direction(
-        road, ego, step_s, free_in_intersections=rules.free_in_intersections
+    terms, steps, causes = judge_road(
+        road, scenario.center_line, scenario.signals, ego, window, rules, step_s
     )
-    if TLC in rules.terms and scenario.signals is not None:
-        steps[TLC], causes[TLC] = road_terms.runs_red_light(scenario.signals, ego, window)
-    if LK in rules.terms:
-        steps[LK] = road_terms.leaves_lane(road, scenario.center_line, ego, window, step_s)
     comfort = HC if HC in rules.terms else COMFORT
     steps[comfort], causes[comfort] = comfort_step, comfort_bound
     contacts, reference_no_collision = _contacts(road, ego, states, count, scenario, rules, traffic)
     steps[NC], causes[NC] = contacts.collision_step, contacts.collision_object
     steps[TTC], causes[TTC] = contacts.ttc_step, contacts.ttc_object
-    terms = {name: (step < 0).astype(np.float64) for name, step in steps.items()}
-    terms.update({NC: contacts.no_collision, DDC: direction})
+    terms |= {comfort: passed(comfort_step), NC: contacts.no_collision, TTC: passed(steps[TTC])}
 
     progress_m = road_terms.progress_m(scenario.center_line, ego)
     if scenario.reference is not None:
@@ -110,6 +104,31 @@ def judge(
         met_pose={NC: contacts.collision_pose[:count], TTC: contacts.ttc_pose[:count]},
         flags=road_terms.step_flags(road, ego)[..., :count] if flags else None,
     )
+
+
+def judge_road(
+    road: Grid,
+    center_line: Shapes,
+    signals: Signals | None,
+    ego: Footprints,
+    window: Window,
+    rules: Rules,
+    step_s: float,
+) -> tuple[dict[str, F64], dict[str, I32], dict[str, I32]]:
+    """The terms that the map decides, with their steps and causes as in a `Verdict`."""
+    steps = {DAC: road_terms.leaves_road(road, ego)}
+    causes = {}
+    direction, steps[DDC] = road_terms.driving_direction(road, ego, step_s, rules)
+    if TLC in rules.terms and signals is not None:
+        steps[TLC], causes[TLC] = road_terms.runs_red_light(signals, ego, window)
+    if LK in rules.terms:
+        steps[LK] = road_terms.leaves_lane(road, center_line, ego, window, step_s)
+    terms = {name: direction if name == DDC else passed(step) for name, step in steps.items()}
+    return terms, steps, causes
+
+
+def passed(failing_step: I32) -> F64:
+    return (failing_step < 0).astype(np.float64)
 
 
 def _cell_m(plans: int) -> float:

@@ -19,6 +19,7 @@ from roadtest.kernels.angles import cos_sin
 from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.polylines import between, locate
 from roadtest.kernels.rectangles import Rectangle, meet, meeting, rectangle_at
+from roadtest.metrics.driving.footprints import box_around
 from roadtest.model.road_map import RoadMap
 from roadtest.model.scenario import HEADING, VEHICLE, VX, VY, Scenario, Tracks, Vehicle, X, Y
 from roadtest.sim.fleet import Fleet, choose_fleet
@@ -58,7 +59,9 @@ class Replay:
 
     def __init__(self, scenario: Scenario, *, drop_touching: bool) -> None:
         self._tracks = tracks = scenario.tracks
-        touching = meeting(_ego_now(scenario), tracks.pose[0], tracks.size_lw_m)
+        touching = meeting(
+            box_around(scenario.ego, scenario.vehicle), tracks.pose[0], tracks.size_lw_m
+        )
         if drop_touching and touching.any():
             self._tracks = replace(tracks, pose=np.where(touching[:, None], np.nan, tracks.pose))
 
@@ -79,7 +82,7 @@ class Reactive:
             )
         self._scenario, tracks = scenario, scenario.tracks
         self._fleet = fleet = choose_fleet(
-            scenario, scenario.seen_now, road_map, _ego_now(scenario)
+            scenario, scenario.seen_now, road_map, box_around(scenario.ego, scenario.vehicle)
         )
         count = len(fleet.track) + 2  # With the ego, and the corridor ahead of the one that moves.
         lines = road_map.center_lines or Shapes.of_chains([])
@@ -108,13 +111,6 @@ class Reactive:
         )
         _park(fleet, tracks.size_lw_m, np.empty((shown, 6)), tracks.pose)
         return tracks
-
-
-def _ego_now(scenario: Scenario) -> Rectangle:
-    (x, y, heading), vehicle = scenario.ego[:3].tolist(), scenario.vehicle
-    cos, sin = math.cos(heading), math.sin(heading)
-    x, y = x + vehicle.center_m * cos, y + vehicle.center_m * sin
-    return Rectangle(x, y, cos, sin, vehicle.length_m / 2, vehicle.width_m / 2)
 
 
 @inlined

@@ -9,30 +9,14 @@ from numbers import Real
 
 from roadtest.base.errors import InputError, did_you_mean, nearest
 from roadtest.formats.navsim.scenes import Scenes
-from roadtest.metrics.driving.rules import COMFORT, DAC, DDC, EC, EP, HC, LK, NC, TLC, TTC, Rules
+from roadtest.metrics.driving.rules import (
+    COMFORT,
+    EC,
+    V1,
+    V2,
+    Rules,
+)
 
-V1 = Rules(
-    name="navsim-v1.1",
-    terms=(NC, DAC, EP, TTC, COMFORT, DDC),
-    gates=(NC, DAC),
-    weights={EP: 5.0, TTC: 5.0, COMFORT: 2.0, DDC: 0.0},
-    human_filter="none",
-    gated_progress=True,
-    free_in_intersections=False,
-    drop_touching=False,
-    tracks_past_horizon=True,
-)
-V2 = Rules(
-    name="navsim-v2.2",
-    terms=(NC, DAC, DDC, TLC, EP, TTC, LK, HC, EC),
-    gates=(NC, DAC, DDC, TLC),
-    weights={EP: 5.0, TTC: 5.0, LK: 2.0, HC: 2.0, EC: 2.0},
-    human_filter="score",
-    gated_progress=False,
-    free_in_intersections=True,
-    drop_touching=True,
-    tracks_past_horizon=False,
-)
 PROTOCOLS = {
     rules.name: rules for rules in (V1, replace(V2, name="navsim-v2.1.2", human_filter="terms"), V2)
 }

@@ -48,6 +48,14 @@ class Footprints(NamedTuple):
         return self._replace(x=x, y=y, cos=cos, sin=sin, speed_mps=speed_mps)
 
 
+def box_around(ego: F64, vehicle: Vehicle) -> Rectangle:
+    """Of a vehicle in that state."""
+    x, y, heading = ego[:3].tolist()
+    cos, sin = math.cos(heading), math.sin(heading)
+    x, y = x + vehicle.center_m * cos, y + vehicle.center_m * sin
+    return Rectangle(x, y, cos, sin, vehicle.length_m / 2, vehicle.width_m / 2)
+
+
 @inlined
 def ego_box(ego: Footprints, step: int, plan: int) -> Rectangle:
     x, y, cos, sin = ego.x[step, plan], ego.y[step, plan], ego.cos[step, plan], ego.sin[step, plan]

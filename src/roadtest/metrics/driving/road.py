@@ -21,14 +21,15 @@ from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.polylines import project
 from roadtest.kernels.rectangles import Rectangle, corner
 from roadtest.metrics.driving.footprints import Footprints, ego_box
+from roadtest.metrics.driving.rules import Rules
 from roadtest.model.road_map import Layer, RoadMap
 from roadtest.model.scenario import Signals
 
 DRIVABLE, LANE, ON_ROUTE, INTERSECTION = 1, 2, 4, 8
-_MARKS = np.zeros(len(Layer), np.uint8)
-_MARKS[[Layer.ROAD, Layer.CAR_PARK, Layer.DRIVABLE]] = DRIVABLE  # A lane by itself does not count.
-_MARKS[[Layer.LANE, Layer.CONNECTOR]] = LANE
-_MARKS[Layer.INTERSECTION] = DRIVABLE | INTERSECTION
+MARKS = np.zeros(len(Layer), np.uint8)
+MARKS[[Layer.ROAD, Layer.CAR_PARK, Layer.DRIVABLE]] = DRIVABLE  # A lane by itself does not count.
+MARKS[[Layer.LANE, Layer.CONNECTOR]] = LANE
+MARKS[Layer.INTERSECTION] = DRIVABLE | INTERSECTION
 
 _DIRECTION_S, _DIRECTION_HALF_M, _DIRECTION_ZERO_M = 1.0, 2.0, 6.0
 _LANE_KEEPING_S, _LANE_KEEPING_M = 2.0, 0.5
@@ -36,7 +37,7 @@ _ONE_MARK = np.ones(1, np.uint8)
 
 
 def index_road(road_map: RoadMap, on_route: Mask, window: Window, cell_m: float) -> Grid:
-    marks = _MARKS[road_map.layer]
+    marks = MARKS[road_map.layer]
     marks[on_route & (marks == LANE)] = LANE | ON_ROUTE
     return index_shapes(road_map.areas, marks, window, cell_m)
 
@@ -105,16 +106,14 @@ def _leaves_road(road: Grid, ego: Footprints, failed: I32) -> None:
                 break
 
 
-def driving_direction(
-    road: Grid, ego: Footprints, step_s: float, *, free_in_intersections: bool
-) -> tuple[F64, I32]:
+def driving_direction(road: Grid, ego: Footprints, step_s: float, rules: Rules) -> tuple[F64, I32]:
     """1, 0.5 or 0 by the most distance covered off the route in a second and one step more.
 
     Despite the term's name, the direction plays no part.
     """
     worst_m, failed = np.zeros(ego.x.shape[1]), no_failures(ego)
-    allowed = ON_ROUTE | INTERSECTION if free_in_intersections else ON_ROUTE
-    window = int(_DIRECTION_S / step_s) + 1
+    allowed = ON_ROUTE | INTERSECTION if rules.free_in_intersections else ON_ROUTE
+    window = 0 if rules.unbroken_direction else int(_DIRECTION_S / step_s) + 1
     _off_route(road, ego, allowed, window, np.zeros(len(ego.x)), worst_m, failed)
     return 0.5 * (worst_m < _DIRECTION_HALF_M) + 0.5 * (worst_m < _DIRECTION_ZERO_M), failed
 
@@ -124,14 +123,17 @@ def _off_route(
     road: Grid, ego: Footprints, allowed: int, window: int, total_m: F64, worst_m: F64, failed: I32
 ) -> None:
     for plan in range(len(failed)):
+        last_on_route = 0
         for step in range(1, len(total_m)):
             x, y = ego.x[step, plan], ego.y[step, plan]
             total_m[step] = total_m[step - 1]
             if is_inside(road, x, y, allowed):
+                last_on_route = step
                 continue
             dx, dy = x - ego.x[step - 1, plan], y - ego.y[step - 1, plan]
             total_m[step] += math.sqrt(dx * dx + dy * dy)
-            worst_m[plan] = max(worst_m[plan], total_m[step] - total_m[max(step - window, 0)])
+            since = max(step - window, 0) if window else last_on_route
+            worst_m[plan] = max(worst_m[plan], total_m[step] - total_m[since])
             if failed[plan] < 0 and worst_m[plan] >= _DIRECTION_HALF_M:
                 failed[plan] = step
             if worst_m[plan] >= _DIRECTION_ZERO_M:

@@ -24,7 +24,6 @@ EC = "two_frame_extended_comfort"
 COMFORT = "comfort"  # NAVSIM 1's: without history.
 
 WAIVABLE = (NC, DAC, DDC, TLC, TTC, LK)  # The human is judged without history, so never on comfort.
-_LEAST_PROGRESS_M = 5.0
 
 Terms = Mapping[str, F64]
 
@@ -44,6 +43,33 @@ class Rules:
     drop_touching: bool  # Whether replay leaves out the tracks that touch the ego now.
     tracks_past_horizon: bool  # Whether time to collision may look past the plan's last step.
     steps: int = 40
+    least_progress_m: float = 5.0  # If no plan earns more, progress is not compared.
+    # Whether driving direction is judged by the longest unbroken stretch, not the worst second.
+    unbroken_direction: bool = False
+
+
+V1 = Rules(
+    name="navsim-v1.1",
+    terms=(NC, DAC, EP, TTC, COMFORT, DDC),
+    gates=(NC, DAC),
+    weights={EP: 5.0, TTC: 5.0, COMFORT: 2.0, DDC: 0.0},
+    human_filter="none",
+    gated_progress=True,
+    free_in_intersections=False,
+    drop_touching=False,
+    tracks_past_horizon=True,
+)
+V2 = Rules(
+    name="navsim-v2.2",
+    terms=(NC, DAC, DDC, TLC, EP, TTC, LK, HC, EC),
+    gates=(NC, DAC, DDC, TLC),
+    weights={EP: 5.0, TTC: 5.0, LK: 2.0, HC: 2.0, EC: 2.0},
+    human_filter="score",
+    gated_progress=False,
+    free_in_intersections=True,
+    drop_touching=True,
+    tracks_past_horizon=False,
+)
 
 
 def gate(rules: Rules, terms: Terms) -> F64:
@@ -59,10 +85,10 @@ def relative_progress(
     if batch_wide:
         best_m = best_m.max(axis=-1, keepdims=True, initial=0)
     share = (earned_m if rules.gated_progress else progress_m) / np.maximum(
-        best_m, _LEAST_PROGRESS_M
+        best_m, rules.least_progress_m
     )
     standing = gates > 0 if rules.gated_progress else 1.0
-    return np.where(best_m > _LEAST_PROGRESS_M, np.minimum(share, 1), standing)
+    return np.where(best_m > rules.least_progress_m, np.minimum(share, 1), standing)
 
 
 def total(rules: Rules, terms: Terms) -> F64:

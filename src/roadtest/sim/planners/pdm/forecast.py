@@ -1,0 +1,120 @@
+"""What PDM-Closed expects of the others: the nearest keep their speed, and red lights stay red."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I64, U8, Mask
+from roadtest.kernels.gaps import Polygons, boundary_gap_m, encloses
+from roadtest.kernels.jit import inlined, kernel
+from roadtest.kernels.rectangles import Rectangle, meet, rectangle_at
+from roadtest.model.episode import Objects
+from roadtest.model.lights import RED
+from roadtest.model.scenario import FIRST_STATIC_KIND
+from roadtest.sim.planners.pdm.settings import STEP_S
+
+HELD_STEPS = 2  # A forecast moves on, and a leader is chosen, only this often.
+_MOST_OF_KIND = (50, 25, 10, 50)  # Vehicles, pedestrians, two-wheelers, and all that is static.
+MOST_OBJECTS = sum(_MOST_OF_KIND)
+_RED = tuple(map(int, RED))
+_COS, _SIN, _DX, _DY = range(4)
+
+
+class Forecast(NamedTuple):
+    """Room for N objects, of which the first are in use."""
+
+    kind: U8
+    size_lw_m: F64
+    speed_mps: F64
+    motion: F64  # (N, 4) the heading's cosine and sine, and the velocity that is expected
+    pose: F64  # (T, N, 3)
+    touched: I64  # The tracks that meet the ego now, which are left out.
+
+    @staticmethod
+    def empty(steps: int) -> Forecast:
+        count = MOST_OBJECTS
+        numbers = (np.empty(shape) for shape in [(count, 2), count, (count, 4), (steps, count, 3)])
+        size_lw_m, speed_mps, motion, pose = numbers
+        kind, touched = np.empty(count, np.uint8), np.empty(count, np.int64)
+        return Forecast(kind, size_lw_m, speed_mps, motion, pose, touched)
+
+
+class RouteLights(NamedTuple):
+    """The S lit lanes of the route."""
+
+    listed: I64  # Where each is among all lit lanes.
+    area: I64
+    center_m: F64  # (S, 2) the centroid
+    red: Mask
+    entered: Mask  # Whether it has held the whole ego while red. From then on it is no obstacle.
+
+
+@inlined
+def box_at(forecast: Forecast, other: int, step: int) -> Rectangle:
+    start, motion, size_m = (
+        forecast.pose[0, other],
+        forecast.motion[other],
+        forecast.size_lw_m[other],
+    )
+    after_s = (step - step % HELD_STEPS) * STEP_S
+    x, y = start[0] + after_s * motion[_DX], start[1] + after_s * motion[_DY]
+    return Rectangle(x, y, motion[_COS], motion[_SIN], size_m[0] / 2, size_m[1] / 2)
+
+
+@inlined
+def _is_among_nearest(objects: Objects, away_m: F64, at: int) -> bool:
+    kind, nearer = min(objects.kind[at], FIRST_STATIC_KIND), 0
+    for other in range(len(away_m)):
+        before = (away_m[other] < away_m[at]) | ((away_m[other] == away_m[at]) & (other < at))
+        nearer += before & (min(objects.kind[other], FIRST_STATIC_KIND) == kind)
+    return bool(nearer < _MOST_OF_KIND[kind])
+
+
+@kernel
+def foresee(
+    objects: Objects, ignored: I64, ego: Rectangle, radius_m: float, away_m: F64, found: Forecast
+) -> tuple[int, int]:
+    """Returns how many objects are forecast, and how many are touched."""
+    for at in range(len(away_m)):
+        dx, dy = objects.pose[at, 0] - ego.x, objects.pose[at, 1] - ego.y
+        away_m[at] = math.sqrt(dx * dx + dy * dy)
+        for track in ignored:
+            if track == objects.track[at]:
+                away_m[at] = math.inf
+    count = touched = 0
+    for at in range(len(away_m)):
+        if not (away_m[at] <= radius_m and _is_among_nearest(objects, away_m, at)):
+            continue
+        length_m, width_m = objects.size_lw_m[at, 0], objects.size_lw_m[at, 1]
+        box = rectangle_at(objects.pose[at], length_m, width_m)
+        if meet(ego, box):
+            found.touched[touched] = objects.track[at]
+            touched += 1
+            continue
+        dx, dy = objects.velocity_mps[at, 0], objects.velocity_mps[at, 1]
+        if objects.kind[at] >= FIRST_STATIC_KIND or math.isnan(dx + dy):
+            dx = dy = 0.0
+        speed_mps = math.sqrt(dx * dx + dy * dy)
+        ahead_mps = speed_mps if dx * box.cos + dy * box.sin > 0 else -speed_mps
+        dx, dy = ahead_mps * box.cos, ahead_mps * box.sin
+        found.kind[count], found.speed_mps[count] = objects.kind[at], speed_mps
+        found.size_lw_m[count, 0], found.size_lw_m[count, 1] = length_m, width_m
+        motion = found.motion[count]
+        motion[_COS], motion[_SIN], motion[_DX], motion[_DY] = box.cos, box.sin, dx, dy
+        found.pose[0, count, 0], found.pose[0, count, 1] = box.x, box.y
+        for step in range(len(found.pose)):
+            moved, pose = box_at(found, count, step), found.pose[step, count]
+            pose[0], pose[1], pose[2] = moved.x, moved.y, objects.pose[at, 2]
+        count += 1
+    return count, touched
+
+
+@kernel
+def see_lights(states: U8, ego: Rectangle, areas: Polygons, lights: RouteLights) -> None:
+    for at in range(len(lights.area)):
+        lights.red[at] = states[lights.listed[at]] in _RED
+        if lights.red[at] and encloses(areas, lights.area[at], ego.x, ego.y):
+            lights.entered[at] |= boundary_gap_m(ego, areas, lights.area[at], 0.0) > 0

@@ -1,0 +1,280 @@
+"""PDM-Closed's proposals: an IDM drive at each of several speeds along each of several paths."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I64
+from roadtest.kernels.angles import wrapped
+from roadtest.kernels.gaps import (
+    Polygons,
+    bounding_box,
+    line_gap_m,
+)
+from roadtest.kernels.jit import inlined, kernel
+from roadtest.kernels.polylines import between, locate, project
+from roadtest.kernels.rectangles import Rectangle, meet, rectangle_at, seen_from, slid
+from roadtest.model.scenario import HEADING, VX, Vehicle, X, Y
+from roadtest.sim.corridors import NO_POLYGON, Course, first_near, gap_within_m, square_cap
+from roadtest.sim.idm import Driver, idm_acceleration
+from roadtest.sim.planners.pdm.forecast import (
+    HELD_STEPS,
+    MOST_OBJECTS,
+    Forecast,
+    RouteLights,
+    box_at,
+)
+from roadtest.sim.planners.pdm.settings import STEP_S, Settings
+
+_LEAST_STATION_M = 1e-5
+_START, _STATION, _SPEED, _LEAD_STATION, _LEAD_SPEED, _LEAD_REAR = range(6)
+
+
+class Proposals(NamedTuple):
+    """K proposals, path by path, and room to find their leaders."""
+
+    vertices: F64  # (P, V, 3) with continuous headings
+    station_m: F64  # (P, V)
+    speed_shares: F64
+    pose: F64  # (3, T, K)
+    state: F64  # (K, 6)
+    segment: I64  # (K,) of its path
+    obstacle: I64  # Those that may be in the corridor: objects, then lights, which count from -1.
+    obstacle_m: F64  # The station of each, or NaN while it is outside the corridor.
+    clear_m: F64  # (P, S, 2) a stretch of each path that is known to keep clear of each light
+
+    @staticmethod
+    def along(center: F64, settings: Settings, steps: int, lights: int) -> Proposals:
+        left = np.column_stack([-np.sin(center[:, 2]), np.cos(center[:, 2]), np.zeros(len(center))])
+        vertices = center + np.array(settings.offsets_m, np.float64)[:, None, None] * left
+        vertices[..., HEADING] = np.unwrap(center[:, HEADING])
+        dx, dy = (np.diff(vertices[..., axis], prepend=vertices[:, :1, axis]) for axis in (X, Y))
+        count, most = len(vertices) * len(settings.speed_shares), MOST_OBJECTS + lights
+        return Proposals(
+            vertices,
+            np.cumsum(np.sqrt(dx * dx + dy * dy), axis=1),
+            np.array(settings.speed_shares, np.float64),
+            np.empty((3, steps + 1, count)),
+            np.empty((count, 6)),
+            np.empty(count, np.int64),
+            np.empty(most, np.int64),
+            np.empty(most),
+            np.zeros((len(vertices), lights, 2)),
+        )
+
+
+class Setting(NamedTuple):
+    """All that proposals are made for, and stays the same through an episode."""
+
+    forecast: Forecast
+    lights: RouteLights
+    areas: Polygons
+    vehicle: Vehicle
+    driver: Driver
+
+
+class _Corridor(NamedTuple):
+    course: Course
+    from_m: float
+    to_m: float
+    on_vertices: bool
+    caps: tuple[Rectangle, Rectangle]
+
+
+@inlined
+def _corridor(
+    vertices: F64, station_m: F64, from_m: float, long_m: float, half_m: float
+) -> _Corridor:
+    """Over the vertices in that stretch, or over all of it if it has fewer than two."""
+    end = len(station_m) - 1
+    to_m = min(from_m + long_m, station_m[end])
+    first, last = locate(station_m, 0, end, from_m)[0], locate(station_m, 0, end, to_m)[0]
+    first += station_m[first] < from_m
+    last += station_m[last + 1] <= to_m
+    while last > first and station_m[last - 1] == station_m[last]:  # Joints have double vertices.
+        last -= 1
+    if last > first:
+        course = Course(vertices, station_m, first, last, half_m)
+        from_m, to_m = station_m[first], station_m[last]
+    else:
+        course = Course(vertices, station_m, 0, end, half_m)
+    caps = square_cap(course, from_m, -1.0), square_cap(course, to_m, 1.0)
+    return _Corridor(course, from_m, to_m, last > first, caps)
+
+
+@inlined
+def _meets_box(corridor: _Corridor, box: Rectangle, areas: Polygons) -> bool:
+    points, station_m, first, last, half_m = corridor.course
+    if meet(corridor.caps[0], box) | meet(corridor.caps[1], box):
+        return True
+    if corridor.on_vertices:
+        return line_gap_m(box, points, station_m, first, last, half_m, half_m) <= half_m
+    return first_near(corridor.course, corridor.from_m, corridor.to_m, box, areas, NO_POLYGON)[0]
+
+
+@inlined
+def _meets_light(corridor: _Corridor, areas: Polygons, area: int, clear_m: F64) -> bool:
+    box = bounding_box(areas, area)
+    if not clear_m[0] <= corridor.from_m <= clear_m[1]:
+        clear_m[0] = clear_m[1] = corridor.from_m
+    met, until_m = first_near(corridor.course, clear_m[1], corridor.to_m, box, areas, area)
+    clear_m[1] = until_m
+    for cap in corridor.caps:
+        met = met or gap_within_m(cap, box, areas, area, 0.0) == 0
+    return met
+
+
+@inlined
+def _swept(forecast: Forecast, other: int, first_step: int, last_step: int) -> Rectangle:
+    box, end = box_at(forecast, other, first_step), box_at(forecast, other, last_step)
+    ahead_m, left_m = seen_from(box, end.x, end.y)
+    length_m, width_m = box.half_length + abs(ahead_m) / 2, box.half_width + abs(left_m) / 2
+    x, y = (box.x + end.x) / 2, (box.y + end.y) / 2
+    return Rectangle(x, y, box.cos, box.sin, length_m + 1e-6, width_m + 1e-6)
+
+
+@inlined
+def _place(found: Proposals, path: int, plan: int, step: int) -> None:
+    vertices, station_m, segment = found.vertices[path], found.station_m[path], found.segment[plan]
+    at_m = max(found.state[plan, _STATION], _LEAST_STATION_M)
+    while segment < len(station_m) - 2 and station_m[segment + 1] <= at_m:
+        segment += 1
+    while station_m[segment] > at_m:
+        segment -= 1
+    found.segment[plan], share = locate(station_m, segment, segment + 1, at_m)
+    found.pose[X, step, plan] = between(vertices, segment, share, X)
+    found.pose[Y, step, plan] = between(vertices, segment, share, Y)
+    found.pose[HEADING, step, plan] = wrapped(between(vertices, segment, share, HEADING))
+
+
+@inlined
+def _leader(
+    setting: Setting, found: Proposals, count: int, step: int, plan: int
+) -> tuple[float, float]:
+    """The gap to the nearest obstacle ahead, or infinity, and its speed, or NaN for a light."""
+    forecast, areas, vehicle = setting.forecast, setting.areas, setting.vehicle
+    ego = rectangle_at(found.pose[:, step - 1, plan], vehicle.length_m, vehicle.width_m)
+    ego = slid(ego, vehicle.center_m, ego.half_length)
+    nearest_m, lead_mps, lead_y = math.inf, math.nan, math.inf
+    for at in range(count):
+        if not found.obstacle_m[at] > found.state[plan, _STATION]:
+            continue
+        other = found.obstacle[at]
+        area = setting.lights.area[-1 - other] if other < 0 else NO_POLYGON
+        box = bounding_box(areas, area) if other < 0 else box_at(forecast, other, step)
+        ahead_m, left_m = seen_from(box, ego.x, ego.y)
+        reach_m = nearest_m + ego.half_length + ego.half_width
+        if abs(ahead_m) > reach_m + box.half_length or abs(left_m) > reach_m + box.half_width:
+            continue
+        gap_m = gap_within_m(ego, box, areas, area, nearest_m)
+        # Ties are common, at 0. GEOS's search tree then finds the southernmost first.
+        if gap_m < nearest_m or (gap_m == nearest_m and box.y < lead_y):
+            nearest_m, lead_mps, lead_y = gap_m, math.nan, box.y
+            if other >= 0:
+                lead_mps = forecast.speed_mps[other] * (box.cos * ego.cos + box.sin * ego.sin)
+    return nearest_m, lead_mps
+
+
+@inlined
+def _find_obstacles(
+    setting: Setting,
+    found: Proposals,
+    corridor: _Corridor,
+    path: int,
+    objects: int,
+    steps: tuple[int, int],
+) -> int:
+    count, lights = 0, setting.lights
+    for other in range(objects):
+        if _meets_box(corridor, _swept(setting.forecast, other, *steps), setting.areas):
+            found.obstacle[count] = other
+            count += 1
+    for light in range(len(lights.area)):
+        holds = lights.red[light] and not lights.entered[light]
+        if holds and _meets_light(
+            corridor, setting.areas, lights.area[light], found.clear_m[path, light]
+        ):
+            found.obstacle[count] = -1 - light
+            count += 1
+    return count
+
+
+@inlined
+def _locate_obstacles(
+    setting: Setting, found: Proposals, corridor: _Corridor, count: int, step: int, again: bool
+) -> None:
+    points, station_m = corridor.course.points, corridor.course.station_m
+    for at in range(count):
+        other = found.obstacle[at]
+        if again and (other < 0 or setting.forecast.speed_mps[other] == 0):
+            continue
+        if other < 0:
+            x, y = setting.lights.center_m[-1 - other, 0], setting.lights.center_m[-1 - other, 1]
+        else:
+            box = box_at(setting.forecast, other, step)
+            x, y, found.obstacle_m[at] = box.x, box.y, math.nan
+            if not _meets_box(corridor, box, setting.areas):
+                continue
+        found.obstacle_m[at] = project(points, station_m, 0, len(points) - 1, x, y)[0]
+
+
+@kernel
+def propose(
+    setting: Setting,
+    found: Proposals,
+    objects: int,
+    ego: F64,
+    limit_mps: float,
+    plans: tuple[int, int],
+    steps: tuple[int, int],
+) -> None:
+    """Drive a range of the proposals from one step, which is 0 or where they are, to another."""
+    speeds, vehicle, fastest_mps = len(found.speed_shares), setting.vehicle, 0.0
+    for share in found.speed_shares:
+        fastest_mps = max(fastest_mps, share * limit_mps)
+    for path in range(plans[0] // speeds, (plans[1] - 1) // speeds + 1):
+        first, end = max(plans[0], path * speeds), min(plans[1], (path + 1) * speeds)
+        vertices, station_m = found.vertices[path], found.station_m[path]
+        last = len(station_m) - 1
+        if steps[0] == 0:
+            start_m = project(vertices, station_m, 0, last, ego[X], ego[Y])[0]
+            for plan in range(first, end):
+                state = found.state[plan]
+                state[_START], state[_STATION], state[_SPEED] = start_m, start_m, ego[VX]
+                # Until the first look, the leader stands at the start: each proposal brakes once.
+                state[_LEAD_STATION] = state[_LEAD_SPEED] = state[_LEAD_REAR] = 0.0
+                found.segment[plan] = locate(station_m, 0, last, start_m)[0]
+                _place(found, path, plan, 0)
+        long_m = fastest_mps * (found.pose.shape[1] - 1) * STEP_S
+        corridor = _corridor(
+            vertices, station_m, found.state[first, _START], long_m, vehicle.width_m / 2
+        )
+        count, again = _find_obstacles(setting, found, corridor, path, objects, steps), False
+        for step in range(steps[0] + 1, steps[1] + 1):
+            if step % HELD_STEPS == 0:
+                _locate_obstacles(setting, found, corridor, count, step, again)
+                # PDM does not clear these two between the speeds of a path.
+                again, lead_mps, rear_m = True, 0.0, 0.0
+                for plan in range(first, end):
+                    state = found.state[plan]
+                    gap_m, speed_mps = _leader(setting, found, count, step, plan)
+                    state[_LEAD_STATION] = state[_STATION] + gap_m
+                    if math.isinf(gap_m):
+                        state[_LEAD_STATION], rear_m = station_m[last], vehicle.length_m / 2
+                    lead_mps = lead_mps if math.isnan(speed_mps) else speed_mps
+                    state[_LEAD_SPEED], state[_LEAD_REAR] = lead_mps, rear_m
+            for plan in range(first, end):
+                state, wanted_mps = (
+                    found.state[plan],
+                    found.speed_shares[plan - path * speeds] * limit_mps,
+                )
+                gap_m = state[_LEAD_STATION] - state[_STATION] - state[_LEAD_REAR]
+                change = idm_acceleration(
+                    setting.driver, state[_SPEED], wanted_mps, gap_m, state[_LEAD_SPEED]
+                )
+                state[_STATION] += STEP_S * state[_SPEED]
+                state[_SPEED] += STEP_S * change
+                _place(found, path, plan, step)

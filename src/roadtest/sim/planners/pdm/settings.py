@@ -1,0 +1,74 @@
+"""What can be varied in PDM-Closed, and the variants in which it was published."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from roadtest.base.arrays import U8
+from roadtest.base.errors import InputError
+from roadtest.metrics.driving.road import DRIVABLE, INTERSECTION, LANE, MARKS
+from roadtest.metrics.driving.rules import DAC, DDC, NC, V1, V2, Rules
+from roadtest.model.road_map import Layer
+from roadtest.sim.idm import Driver
+
+STEP_S, STEP_US = 0.1, 100_000
+_MOST_PROPOSALS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    rules: Rules  # By which proposals are scored.
+    marks: U8  # What each layer of the map is to those rules.
+    radius_m: float  # Of the objects and the map that are seen.
+    plan_steps: int
+    emergency_brake: bool
+
+
+_LANE_MARKS = np.zeros(len(Layer), np.uint8)
+_LANE_MARKS[[Layer.LANE, Layer.CONNECTOR, Layer.CAR_PARK]] = DRIVABLE | LANE
+_LANE_MARKS[Layer.INTERSECTION] = INTERSECTION
+
+NAVSIM_2 = Variant(V2, MARKS, radius_m=100.0, plan_steps=50, emergency_brake=False)
+NAVSIM_1 = replace(NAVSIM_2, rules=V1)
+NUPLAN = Variant(
+    replace(V1, name="pdm", gates=(NC, DAC, DDC), least_progress_m=0.1, unbroken_direction=True),
+    _LANE_MARKS,
+    radius_m=50.0,
+    plan_steps=80,
+    emergency_brake=True,
+)
+
+
+@dataclass(frozen=True)
+class Settings:
+    offsets_m: tuple[float, ...] = (0.0, -1.0, 1.0)  # To the left of the centre line.
+    speed_shares: tuple[float, ...] = (0.2, 0.4, 0.6, 0.8, 1.0)  # Of the limit.
+    fallback_limit_mps: float = 15.0
+    least_gap_m: float = 1.0
+    headway_s: float = 1.5
+    acceleration_mps2: float = 1.5
+    braking_mps2: float = 3.0
+    variant: Variant | None = None  # By default nuPlan's in closed loop, and otherwise NAVSIM 2's.
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.offsets_m) * len(self.speed_shares) <= _MOST_PROPOSALS:
+            raise InputError(
+                f"PDM has {len(self.offsets_m)} offsets and {len(self.speed_shares)} speeds. "
+                f"Give at least one of each, and at most {_MOST_PROPOSALS:,} pairs."
+            )
+        for name, value in vars(self).items():
+            may_be_zero = name in ("offsets_m", "headway_s")
+            numbers = np.abs(value) if name == "offsets_m" else np.array(value)
+            if name != "variant" and not np.all(
+                (numbers >= 0 if may_be_zero else numbers > 0) & (numbers < 1000)
+            ):
+                least = "" if name == "offsets_m" else " from 0" if may_be_zero else " above 0"
+                raise InputError(f"PDM's {name} is {value}. Give numbers{least} under 1,000.")
+
+    @property
+    def driver(self) -> Driver:
+        numbers = self.least_gap_m, self.headway_s, self.acceleration_mps2, self.braking_mps2
+        gap_m, headway_s, acceleration_mps2, braking_mps2 = map(float, numbers)
+        return Driver(gap_m, headway_s, acceleration_mps2, braking_mps2, exponent=10)
