@@ -68,3 +68,14 @@ def read_small_text(path: Path, limit: int = 64 << 20) -> str:
     if len(text) > limit:
         raise InputError(f"{path}: over the limit of {limit >> 20} MiB. Is it the right file?")
     return text
+
+
+def read_head(path: Path, size: int = 1 << 16) -> bytes:
+    """The start of a data file, unless it is empty or only stands in for the real one."""
+    with reading(path), path.open("rb") as file:
+        head = file.read(size)
+    if not head:
+        raise InputError(f"{path} is empty. Copy or download it again.")
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` there.")
+    return head

@@ -12,6 +12,13 @@ class Traffic(str, enum.Enum):
     reactive = "reactive"
 
 
+Columns = Annotated[
+    Optional[str],
+    typer.Option(
+        metavar="FIELD=NAME,...",
+        help="The columns of your own table of tracks, such as id=car,time_ms=t,x=east,y=north.",
+    ),
+]
 Maps = Annotated[
     Optional[Path],
     typer.Option(

@@ -46,7 +46,7 @@ class Inventory:
 def take_inventory(store: Store, workers: int | None = None) -> Inventory:
     """A damaged table is listed among the problems, and the rest is still described."""
     tables = store.tables
-    found = Inventory(str(store.folder), store.version, _dialect(store))
+    found = Inventory(str(store.folder), store.version, format_of(store))
     found.absent_tables = [table for table in TABLES if table not in tables]
     for table in tables:
         try:
@@ -78,7 +78,7 @@ def _fields_to_read(store: Store, table: str) -> list[str]:
     return [HASH, *(_KEY_FRAME_NEEDS.get(table, []) if whole else [])]
 
 
-def _dialect(store: Store) -> str:
+def format_of(store: Store) -> str:
     if store.version == "annotation":
         return "T4"
     return "Lyft Level 5" if store.version.startswith(("v1.01", "v1.02")) else "nuScenes"

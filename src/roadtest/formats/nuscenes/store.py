@@ -209,6 +209,13 @@ def versions(path: PathLike, version: str | None = None) -> list[Store]:
     return [store for store in found if version in (None, store.version)]
 
 
+def holds_versions(path: PathLike) -> bool:
+    try:
+        return bool(versions(path))
+    except InputError:
+        return False
+
+
 def _holds_tables(folder: Path) -> bool:
     # Unlike `Path.is_file`, this passes over folders that may not be read, such as lost+found.
     return any(os.path.isfile(folder / f"{name}.json") for name in ("sample", "scene"))  # noqa: PTH113

@@ -20,6 +20,7 @@ class Part:
     name: str  # Unique in its dataset.
     files: tuple[Path, ...]
     options: Mapping[str, Any] = field(default_factory=dict)  # The reader's own.
+    alone: bool = True  # Whether it is its dataset's only part.
 
 
 def parts_by_file(reader: str, format: str, files: Sequence[Path]) -> list[Part]:
@@ -36,3 +37,21 @@ class Reader(Protocol):
 
     def read(self, part: Part) -> Iterator[Recording]:
         """Each with its map, which is read once for all the recordings that share it."""
+
+
+def distinct_names(paths: Sequence[Path]) -> list[str]:
+    """Their last steps, with as many steps before them as it takes to tell them apart."""
+    for depth in range(1, max((len(path.parts) for path in paths), default=0) + 1):
+        names = ["_".join(path.parts[-depth:]) for path in paths]
+        if len(set(names)) == len(names):
+            return names
+    return [f"{path.name}_{number}" for number, path in enumerate(paths)]
+
+
+def mentions(path: Path, word: str) -> bool:
+    """Whether a file that may be absent begins with that word of a header, in any spelling."""
+    try:
+        with path.open("rb") as file:
+            return word.replace("_", "").encode() in file.read(4096).lower().translate(None, b"_ ")
+    except OSError:
+        return False

@@ -4,26 +4,34 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import cast
 
 from roadtest.base.errors import InputError, some_of
 from roadtest.base.files import PathLike, reading, user_path
+from roadtest.formats.nuscenes import store
+from roadtest.formats.tracks import av2, nuscenes, own_table
+from roadtest.formats.tracks.own_table import Columns
 from roadtest.formats.tracks.part import Part, Reader
 from roadtest.model.recording import Recording
 
 # Modules of this package. Each imports its heavy libraries only when it reads.
 READERS: tuple[str, ...] = (
-    # Tables.
-    # Logs of vehicles.
-    # Scenarios.
+    "levelx",
+    "sind",
+    "interaction",
+    "av2",
     "waymo",
     "scenarionet",
     "gpudrive",
 )
 _MOST_DEPTH = 6
+
+
+class NoTracks(InputError):
+    """Nothing there is a file of tracks."""
 
 
 @dataclass(frozen=True)
@@ -45,25 +53,45 @@ class Recordings:
         return ", ".join(dict.fromkeys(part.format for part in self.parts))
 
 
-def open_recordings(path: PathLike | Recordings) -> Recordings:
-    """A file of tracks, or any folder above some."""
+def open_recordings(
+    path: PathLike | Recordings, *, columns: Columns = None, version: str | None = None
+) -> Recordings:
+    """A file of tracks, or any folder above some.
+
+    `columns` names those of your own table. `version` chooses among nuScenes' sets of tables.
+    """
     if isinstance(path, Recordings):
         return path
     root = user_path(path)
+    if not columns and store.holds_versions(root):
+        return Recordings(root, nuscenes.scenes_of(store.open(root, version)))
     with reading(root):
         root.stat()
         files = list(_files_under(root, _MOST_DEPTH)) if root.is_dir() else [root]
-    found = {name: parts for name in READERS if (parts := _reader(name).find(files))}
+    found = [parts for name in READERS if not columns and (parts := _reader(name).find(files))]
     if len(found) > 1:
-        examples = [f"{parts[0].format} ({parts[0].files[0]})" for parts in found.values()]
+        examples = [f"{parts[0].format} in {parts[0].files[0].parent}" for parts in found]
         raise InputError(f"{root} holds several formats: {some_of(examples)}. Give one's folder.")
-    if not found:
-        raise InputError(f"{root} holds no tracks in a format that roadtest reads.")
-    return Recordings(root, next(iter(found.values())))
+    parts = found[0] if found else own_table.find(files, columns)
+    if not parts:
+        tables = sorted({file.parents[1] for file in files if file.name == "scene.json"})
+        remedy = f"Try {some_of(tables)}." if tables else "Unpack the dataset there."
+        raise NoTracks(f"{root} holds no tracks in a format that roadtest reads. {remedy}")
+    if version is not None:
+        raise InputError(f"{root} is {parts[0].format}, which has no versions to choose from.")
+    return Recordings(root, [replace(part, alone=len(parts) == 1) for part in parts])
 
 
 def read_part(part: Part) -> Iterator[Recording]:
-    return _reader(part.reader).read(part)
+    try:
+        yield from _reader(part.reader).read(part)
+    except InputError as error:
+        if part.alone:
+            raise
+        raise InputError(
+            f"{error} To go on without {part.name}, move it away, or give the file or the folder "
+            "of another recording. `roadtest info` says which can be read."
+        ) from None
 
 
 def _reader(name: str) -> Reader:
@@ -78,5 +106,5 @@ def _files_under(folder: Path, depth: int) -> Iterator[Path]:
             continue
         if not entry.is_dir():
             yield folder / entry.name
-        elif depth:
+        elif depth and not (entry.name == "sensors" and (folder / av2.POSES).exists()):
             yield from _files_under(folder / entry.name, depth - 1)
