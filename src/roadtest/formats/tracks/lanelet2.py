@@ -141,19 +141,22 @@ def _speed_limit_mps(osm: Osm, lanelet: Relation) -> float:
 
 
 def _areas(osm: Osm) -> Iterator[Drawn]:
-    """Their outer rings, each joined from its ways."""
     for id, (members, tags) in osm.relations.items():
-        if tags.get("type") != "multipolygon" or tags.get("subtype") not in AREAS:
-            continue
-        ways = [osm.way(id, way).nodes for way in members.get("outer", ())]
-        while ways:
-            ring = ways.pop()
-            while ring[0] != ring[-1] and (near := [w for w in ways if ring[-1] in (w[0], w[-1])]):
-                ways.remove(way := near[0])
-                ring = ring + (way if way[0] == ring[-1] else way[::-1])[1:]
-            if len(set(ring)) > 2:
-                closed = ring if ring[0] == ring[-1] else [*ring, ring[0]]
-                yield Drawn(id, AREAS[tags["subtype"]], osm.points_m.take(closed, axis=0))
+        if tags.get("type") == "multipolygon" and tags.get("subtype") in AREAS:
+            ways = [*members.get("outer", ()), *members.get("inner", ())]
+            if rings_m := list(_rings_m(osm, [osm.way(id, way).nodes for way in ways])):
+                yield Drawn(id, AREAS[tags["subtype"]], rings_m[0], holes_m=rings_m[1:])
+
+
+def _rings_m(osm: Osm, ways: list[list[int]]) -> Iterator[F64]:
+    """Ways that come in any order and direction, joined end to end."""
+    while ways:
+        ring = ways.pop(0)
+        while ring[0] != ring[-1] and (near := [w for w in ways if ring[-1] in (w[0], w[-1])]):
+            ways.remove(way := near[0])
+            ring = ring + (way if way[0] == ring[-1] else way[::-1])[1:]
+        if len(set(ring)) > 2:
+            yield osm.points_m.take(ring if ring[0] == ring[-1] else [*ring, ring[0]], axis=0)
 
 
 def _lines(osm: Osm, opposed: set[Nodes]) -> Iterator[Drawn]:

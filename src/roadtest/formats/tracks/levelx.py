@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,18 +16,24 @@ import numpy as np
 from roadtest.base.arrays import I64, positions_in
 from roadtest.base.cache import file_stamp
 from roadtest.base.errors import InputError, counted, some_of
+from roadtest.base.files import PathLike, user_path
 from roadtest.base.progress import announce
 from roadtest.formats.tracks.lanelet2 import read_lanelet2
+from roadtest.formats.tracks.lanelet2_writer import write_lanelet2
+from roadtest.formats.tracks.osm import degrees_of, utm_projection
 from roadtest.formats.tracks.part import Part, distinct_names, mentions
-from roadtest.formats.tracks.states import Tracks, even_frames, group_rows
-from roadtest.formats.tracks.table import Cell, Table, read_rows, read_table
+from roadtest.formats.tracks.states import Tracks, even_frames, group_rows, velocities_of, whole_ids
+from roadtest.formats.tracks.table import Cell, Table, read_rows, read_table, write_table
 from roadtest.model.recording import Recording
+from roadtest.model.resampling import resample
+from roadtest.model.scenario import VEHICLE
 
 DEFAULT_FOLDER, FINAL_FOLDER = "01_automated_processing", "02_final"  # Of HetroD v1.0.
 TABLES = ("tracks", "tracksMeta", "recordingMeta")
 _FILE = re.compile(rf"(\d+)_(?:{'|'.join(TABLES)})\.csv")
 _STATE = ("xCenter", "yCenter", "heading", "xVelocity", "yVelocity")
 _ORIGIN = ("xUtmOrigin", "yUtmOrigin")
+_ORIGIN_M, _ZONE = (298000.0, 2744000.0), 51  # What we write must lie somewhere: in Taiwan.
 
 Origin = Optional[tuple[float, float]]
 
@@ -157,3 +164,70 @@ def _find_map(folder: Path, location: int) -> Path | None:
         if name.fullmatch(path.stem)
     ]
     return min(found, key=lambda path: len(str(path)), default=None)
+
+
+def write_levelx(
+    recording: Recording, folder: PathLike, *, number: int = 0, location: int = 1
+) -> Counter[str]:
+    """Three tables and the map. Uneven frames become 10 Hz. Returns counts of what was left out."""
+    folder, step_us = user_path(folder), np.diff(recording.frame_us)
+    if len(step_us) and np.ptp(step_us) <= 1:
+        rate_hz = round(1e6 / step_us.mean(), 4)
+    else:
+        recording, rate_hz = resample(recording), 10.0
+    ids, start, track = whole_ids(recording.ids), recording.track_start, recording.track
+    length_m, width_m, _ = np.nan_to_num(recording.size_lwh_m).T
+    velocity = recording.velocity_mps @ np.array([1, 1j])
+    change = velocities_of(start, recording.time_us, recording.velocity_mps) @ np.array([1, 1j])
+    to_own_axes = np.exp(-1j * recording.yaw_rad)
+    tracks = {
+        "recordingId": number,
+        "trackId": ids[track],
+        "frame": recording.frame,
+        "trackLifetime": recording.frame - recording.frame[start[track]],
+        "xCenter": recording.position_m[:, 0],
+        "yCenter": recording.position_m[:, 1],
+        "heading": np.degrees(recording.yaw_rad) % 360,
+        "width": width_m[track],
+        "length": length_m[track],
+    }
+    for axes, turn in ((("x", "y"), 1), (("lon", "lat"), to_own_axes)):
+        for name, values in (("Velocity", velocity * turn), ("Acceleration", change * turn)):
+            tracks.update({axes[0] + name: values.real, axes[1] + name: values.imag})
+    meta = {
+        "recordingId": number,
+        "trackId": ids,
+        "initialFrame": recording.frame[start[:-1]],
+        "finalFrame": recording.frame[start[1:] - 1],
+        "numFrames": np.diff(start),
+        "width": width_m,
+        "length": length_m,
+        "class": list(recording.labels),
+    }
+    projection = utm_projection(_ZONE, False, _ORIGIN_M)
+    latitude, longitude = degrees_of(np.zeros((1, 2)), projection).T
+    vehicles = int((recording.kind == VEHICLE).sum())
+    about = {
+        "recordingId": number,
+        "locationId": location,
+        "frameRate": rate_hz,
+        "speedLimit": -1.0,
+        "weekday": "unknown",
+        "startTime": 0,
+        "duration": len(recording.frame_us) / rate_hz,
+        "numTracks": len(ids),
+        "numVehicles": vehicles,
+        "numVRUs": len(ids) - vehicles,
+        "latLocation": latitude,
+        "lonLocation": longitude,
+        "xUtmOrigin": _ORIGIN_M[0],
+        "yUtmOrigin": _ORIGIN_M[1],
+        "orthoPxToMeter": 0.05,
+    }
+    for name, columns in zip(TABLES, (tracks, meta, about)):
+        write_table(folder / "data" / DEFAULT_FOLDER / f"{number:02}_{name}.csv", columns)
+    lost = Counter({"traffic lights": len(recording.lights.ids) if recording.lights else 0})
+    if recording.road_map is not None:
+        path = folder / "maps" / "lanelet2" / str(location) / f"{location}.osm"
+        lost += write_lanelet2(recording.road_map, path, projection=projection)
+    return +lost

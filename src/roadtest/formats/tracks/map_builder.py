@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadtest.base.arrays import F64
+from roadtest.base.arrays import F64, starts_of
 from roadtest.geometry.ribbons import middle_lines, rings_between
 from roadtest.geometry.shapes import Shapes
 from roadtest.model.road_map import Layer, Lines, Links, RoadMap, Style
@@ -39,6 +39,7 @@ class Drawn(NamedTuple):
     layer: Layer
     points_m: F64
     style: Style = Style.UNKNOWN
+    holes_m: Sequence[F64] = ()
 
 
 def build_map(
@@ -66,7 +67,10 @@ def build_map(
         name,
         [area.id for area in areas],
         np.array([area.layer for area in areas], np.uint8),
-        _shapes([*outlines, *(ring.points_m for ring in rings)]),
+        replace(
+            _shapes([*outlines, *(c for ring in rings for c in (ring.points_m, *ring.holes_m))]),
+            chain_start=starts_of([1] * len(strips) + [1 + len(ring.holes_m) for ring in rings]),
+        ),
         center_lines=of_lanes(
             {row: middles[row] if s.center_m is None else s.center_m for row, s in lanes.items()}
         ),

@@ -11,7 +11,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64
 from roadtest.base.errors import InputError
-from roadtest.base.files import read_head, reading
+from roadtest.base.files import read_head, reading, replacing, writing
 
 # Maps that are nowhere on Earth lie around latitude and longitude 0, in UTM zone 31.
 NOWHERE = "+proj=tmerc +lon_0=3 +k=0.9996 +x_0=333978.55691946 +ellps=WGS84"
@@ -120,3 +120,34 @@ def _points(
     if not np.isfinite(points_m).all():
         raise InputError(f"{path}: its nodes do not lie in one place. Correct their lat and lon.")
     return points_m, None if nowhere else projection
+
+
+def degrees_of(points_m: F64, projection: str) -> F64:
+    """(N, 2) latitude and longitude."""
+    import pyproj
+
+    return np.column_stack(pyproj.Proj(projection)(*points_m.T.tolist(), inverse=True)[::-1])
+
+
+def write_osm(osm: Osm) -> None:
+    """Ids, roles and tags are ours, and need no escaping. Members are ways."""
+
+    def tags(held: dict[str, str]) -> str:
+        return "".join(f'<tag k="{key}" v="{value}"/>' for key, value in held.items())
+
+    degrees = degrees_of(osm.points_m, osm.projection or NOWHERE).tolist()
+    lines = ['<?xml version="1.0" encoding="UTF-8"?>', '<osm version="0.6" generator="roadtest">']
+    for id, (latitude, longitude) in zip(osm.node_ids, degrees):
+        lines.append(f'<node id="{id}" version="1" lat="{latitude:.11f}" lon="{longitude:.11f}"/>')
+    for id, way in osm.ways.items():
+        nodes = "".join(f'<nd ref="{osm.node_ids[node]}"/>' for node in way.nodes)
+        lines.append(f'<way id="{id}" version="1">{nodes}{tags(way.tags)}</way>')
+    for id, relation in osm.relations.items():
+        members = "".join(
+            f'<member type="way" ref="{ref}" role="{role}"/>'
+            for role, refs in relation.members.items()
+            for ref in refs
+        )
+        lines.append(f'<relation id="{id}" version="1">{members}{tags(relation.tags)}</relation>')
+    with writing(osm.path), replacing(osm.path) as partial:
+        partial.write_text("\n".join([*lines, "</osm>\n"]))

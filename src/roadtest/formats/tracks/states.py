@@ -156,6 +156,12 @@ def headings_of(start: I64, velocity_mps: F64) -> F64:
     return np.where((first < end)[track], np.arctan2(y[rows], x[rows]), 0.0)
 
 
+def whole_ids(ids: Sequence[str]) -> I64:
+    """For formats that number their tracks: the ids if all are numbers, else 1, 2, 3 and so on."""
+    own = all(re.fullmatch(r"0|[1-9][0-9]{0,14}", id) for id in ids)
+    return np.array([int(id) for id in ids], np.int64) if own else np.arange(1, len(ids) + 1)
+
+
 def _frames(number: I64, where: Where) -> tuple[I64, int, int]:
     first, last = int(number.min()), int(number.max())
     if last - first >= _MOST_FRAMES or max(last, -first) > 1e9:

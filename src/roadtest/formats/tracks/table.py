@@ -163,13 +163,20 @@ def read_rows(
     return table
 
 
-def write_table(path: Path, columns: Mapping[str, Any], decimals: int | None = None) -> None:
-    """CSV, with an empty cell for NaN. A single value stands for a whole column."""
+def write_table(path: Path, columns: Mapping[str, Any]) -> None:
+    """CSV, with an empty cell for NaN. A single value stands for a whole column.
+
+    A tuple holds codes and the texts that they stand for.
+    """
     import polars as pl
 
-    table = pl.DataFrame(dict(columns), nan_to_null=True)
+    decoded = {
+        name: pl.Series(values[1]).gather(values[0]) if isinstance(values, tuple) else values
+        for name, values in columns.items()
+    }
+    table = pl.DataFrame(decoded, nan_to_null=True)
     with writing(path), replacing(path) as partial, partial.open("wb") as file:
-        table.write_csv(file, float_precision=decimals)
+        table.write_csv(file, float_precision=5)
 
 
 @contextlib.contextmanager
