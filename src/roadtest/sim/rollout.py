@@ -14,7 +14,7 @@ from roadtest.model.scenario import STATE_FIELDS, Plans, Scenario, Trajectory, V
 from roadtest.sim.plans import target_poses
 from roadtest.sim.tracker import Tracker, copy_row, track
 
-_BLOCK = 128
+_BLOCK, _VECTOR = 128, 8
 
 
 class Rollout(NamedTuple):
@@ -61,13 +61,15 @@ class RolloutRoom:
         keep_states: bool = False,
     ) -> None:
         width = -(-plans // -(-plans // _BLOCK))
+        if width % _VECTOR > _VECTOR // 2:  # Spare columns cost less than stepping these singly.
+            width += -width % _VECTOR
         history, center_m = (history, vehicle.center_m) if with_history else (None, 0.0)
         comfort = Comfort.empty(steps, width, history, center_m, step_s, whole=not with_history)
         step, bound = np.empty((2, plans), np.int32)
         states = np.empty((STATE_FIELDS, steps + 1, plans * keep_states))
         self._found = Rollout(Footprints.empty(steps, plans, vehicle), step, bound, states)
         tracker = Tracker.empty(steps, width, vehicle, step_s)
-        self._room = np.empty((3, steps + 1, width)), tracker, comfort
+        self._room = np.zeros((3, steps + 1, width)), tracker, comfort
 
     def drive(self, ego: F64, targets: F64) -> Rollout:
         _roll_out(ego, targets, *self._room, self._found)
@@ -78,7 +80,7 @@ class RolloutRoom:
 def _roll_out(
     ego: F64, targets: F64, block: F64, tracker: Tracker, comfort: Comfort, found: Rollout
 ) -> None:
-    plans, width = targets.shape[2], block.shape[2]
+    plans, width = targets.shape[2], min(block.shape[2], targets.shape[2])
     for start in range(0, plans, width):
         first = min(start, plans - width)  # The last block overlaps the one before.
         for field in range(3):

@@ -11,6 +11,7 @@ from roadtest.base.arrays import F64, I64, U8, Mask
 from roadtest.kernels.gaps import Polygons, boundary_gap_m, encloses
 from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.rectangles import Rectangle, meet, rectangle_at
+from roadtest.kernels.tree_order import Tree, rank_shapes
 from roadtest.model.episode import Objects
 from roadtest.model.lights import RED
 from roadtest.model.scenario import FIRST_STATIC_KIND
@@ -24,22 +25,23 @@ _COS, _SIN, _DX, _DY = range(4)
 
 
 class Forecast(NamedTuple):
-    """Room for N objects, of which the first are in use."""
+    """Room for N objects, filled from both ends."""
 
     kind: U8
     size_lw_m: F64
     speed_mps: F64
     motion: F64  # (N, 4) the heading's cosine and sine, and the velocity that is expected
     pose: F64  # (T, N, 3)
-    touched: I64  # The tracks that meet the ego now, which are left out.
+    track: I64
+    counts: I64  # (2,) of the first, and of the last: those meet the ego now, and are ignored.
 
     @staticmethod
     def empty(steps: int) -> Forecast:
         count = MOST_OBJECTS
         numbers = (np.empty(shape) for shape in [(count, 2), count, (count, 4), (steps, count, 3)])
         size_lw_m, speed_mps, motion, pose = numbers
-        kind, touched = np.empty(count, np.uint8), np.empty(count, np.int64)
-        return Forecast(kind, size_lw_m, speed_mps, motion, pose, touched)
+        kind, track = np.empty(count, np.uint8), np.empty(count, np.int64)
+        return Forecast(kind, size_lw_m, speed_mps, motion, pose, track, np.zeros(2, np.int64))
 
 
 class RouteLights(NamedTuple):
@@ -50,6 +52,7 @@ class RouteLights(NamedTuple):
     center_m: F64  # (S, 2) the centroid
     red: Mask
     entered: Mask  # Whether it has held the whole ego while red. From then on it is no obstacle.
+    leaf: I64  # Its row in the tree that settles ties.
 
 
 @inlined
@@ -76,8 +79,7 @@ def _is_among_nearest(objects: Objects, away_m: F64, at: int) -> bool:
 @kernel
 def foresee(
     objects: Objects, ignored: I64, ego: Rectangle, radius_m: float, away_m: F64, found: Forecast
-) -> tuple[int, int]:
-    """Returns how many objects are forecast, and how many are touched."""
+) -> None:
     for at in range(len(away_m)):
         dx, dy = objects.pose[at, 0] - ego.x, objects.pose[at, 1] - ego.y
         away_m[at] = math.sqrt(dx * dx + dy * dy)
@@ -91,25 +93,25 @@ def foresee(
         length_m, width_m = objects.size_lw_m[at, 0], objects.size_lw_m[at, 1]
         box = rectangle_at(objects.pose[at], length_m, width_m)
         if meet(ego, box):
-            found.touched[touched] = objects.track[at]
-            touched += 1
-            continue
+            row, touched = MOST_OBJECTS - 1 - touched, touched + 1
+        else:
+            row, count = count, count + 1
+        found.track[row] = objects.track[at]
         dx, dy = objects.velocity_mps[at, 0], objects.velocity_mps[at, 1]
         if objects.kind[at] >= FIRST_STATIC_KIND or math.isnan(dx + dy):
             dx = dy = 0.0
         speed_mps = math.sqrt(dx * dx + dy * dy)
         ahead_mps = speed_mps if dx * box.cos + dy * box.sin > 0 else -speed_mps
         dx, dy = ahead_mps * box.cos, ahead_mps * box.sin
-        found.kind[count], found.speed_mps[count] = objects.kind[at], speed_mps
-        found.size_lw_m[count, 0], found.size_lw_m[count, 1] = length_m, width_m
-        motion = found.motion[count]
+        found.kind[row], found.speed_mps[row] = objects.kind[at], speed_mps
+        found.size_lw_m[row, 0], found.size_lw_m[row, 1] = length_m, width_m
+        motion = found.motion[row]
         motion[_COS], motion[_SIN], motion[_DX], motion[_DY] = box.cos, box.sin, dx, dy
-        found.pose[0, count, 0], found.pose[0, count, 1] = box.x, box.y
+        found.pose[0, row, 0], found.pose[0, row, 1] = box.x, box.y
         for step in range(len(found.pose)):
-            moved, pose = box_at(found, count, step), found.pose[step, count]
+            moved, pose = box_at(found, row, step), found.pose[step, row]
             pose[0], pose[1], pose[2] = moved.x, moved.y, objects.pose[at, 2]
-        count += 1
-    return count, touched
+    found.counts[0], found.counts[1] = count, touched
 
 
 @kernel
@@ -118,3 +120,26 @@ def see_lights(states: U8, ego: Rectangle, areas: Polygons, lights: RouteLights)
         lights.red[at] = states[lights.listed[at]] in _RED
         if lights.red[at] and encloses(areas, lights.area[at], ego.x, ego.y):
             lights.entered[at] |= boundary_gap_m(ego, areas, lights.area[at], 0.0) > 0
+
+
+@inlined
+def rank_obstacles(
+    forecast: Forecast, lights: RouteLights, areas: Polygons, step: int, tree: Tree
+) -> None:
+    """Objects keep their rows in the tree. After them come those touched, and the red lights."""
+    count, touched = forecast.counts[0], forecast.counts[1]
+    for at in range(count + touched):
+        box = box_at(forecast, at if at < count else MOST_OBJECTS - 1 - (at - count), step)
+        wide_m = abs(box.cos) * box.half_length + abs(box.sin) * box.half_width
+        high_m = abs(box.sin) * box.half_length + abs(box.cos) * box.half_width
+        for side, bound_m in enumerate(
+            (box.x - wide_m, box.y - high_m, box.x + wide_m, box.y + high_m)
+        ):
+            tree.bounds_m[at, side] = bound_m
+    count += touched
+    for light in range(len(lights.area)):
+        lights.leaf[light] = count
+        for side in range(4):
+            tree.bounds_m[count, side] = areas.bounds_m[lights.area[light], side]
+        count += lights.red[light]
+    rank_shapes(tree, count)

@@ -96,7 +96,7 @@ class PdmDriver:
         self._lit_areas = seen.road_map.areas.take(area)
         center_m = shapely.get_coordinates(shapely.centroid(as_polygons(self._lit_areas)))
         red, entered = np.zeros((2, len(area)), np.bool_)
-        lights = RouteLights(listed, area, center_m, red, entered)
+        lights = RouteLights(listed, area, center_m, red, entered, np.empty_like(area))
         forecast = Forecast.empty(steps + 1 + _LOOK_AHEAD_STEPS)
         self._setting = Setting(forecast, lights, network.areas, seen.vehicle, settings.driver)
         self._proposals = Proposals.along(center, settings, variant.plan_steps, len(area))
@@ -108,12 +108,12 @@ class PdmDriver:
     def choose(self, now: Moment) -> Choice:
         setting, proposals, variant, ego = self._setting, self._proposals, self._variant, now.ego
         box, steps = box_around(ego, setting.vehicle), variant.rules.steps
-        objects = self._look(now, box)
+        self._look(now, box)
         limit_mps = float(self._network.speed_limit_mps[current_lane(self.lanes, ego, box)])
         limit_mps = limit_mps if limit_mps > 0 else float(self._settings.fallback_limit_mps)
-        given = setting, proposals, objects, ego, limit_mps
+        given = setting, proposals, ego, limit_mps
         propose(*given, (0, len(proposals.state)), (0, steps))
-        scores, collision_step = self._score(ego, box, objects)
+        scores, collision_step = self._score(ego, box)
         best = int(scores.argmax())
         emergency = bool(
             variant.emergency_brake
@@ -128,17 +128,16 @@ class PdmDriver:
             pose = proposals.pose[..., best].T.copy()
         return Choice(Trajectory(now.time_us + self._after_us, pose), scores, emergency)
 
-    def _look(self, now: Moment, box: Rectangle) -> int:
+    def _look(self, now: Moment, box: Rectangle) -> None:
         forecast, lights = self._setting.forecast, self._setting.lights
         away_m, radius_m = np.empty(len(now.objects.track)), self._variant.radius_m
-        count, touched = foresee(now.objects, self._ignored, box, radius_m, away_m, forecast)
-        if touched:
-            self._ignored = np.append(self._ignored, forecast.touched[:touched])
+        foresee(now.objects, self._ignored, box, radius_m, away_m, forecast)
+        if touched := forecast.counts[1]:
+            self._ignored = np.append(self._ignored, forecast.track[-touched:])
         if len(lights.area):
             see_lights(now.lights, box, self._network.areas, lights)
-        return count
 
-    def _score(self, ego: F64, box: Rectangle, objects: int) -> tuple[F64, I32]:
+    def _score(self, ego: F64, box: Rectangle) -> tuple[F64, I32]:
         """Also the step of each proposal's first collision at fault, or -1."""
         rules, forecast = self._variant.rules, self._setting.forecast
         boxes, comfort_step, _, _ = self._room.drive(ego, self._proposals.pose)
@@ -148,7 +147,11 @@ class PdmDriver:
             red = np.tile(self._setting.lights.red, (rules.steps + 1, 1))
             signals = Signals([""] * red.shape[1], self._lit_areas, red)
         terms = judge_road(road, self.center_line, signals, boxes, window, rules, STEP_S)[0]
-        kind, size_lw_m, speed_mps = forecast.kind[:objects], forecast.size_lw_m, forecast.speed_mps
+        kind, size_lw_m, speed_mps = (
+            forecast.kind[: forecast.counts[0]],
+            forecast.size_lw_m,
+            forecast.speed_mps,
+        )
         tracks = Tracks((), kind, size_lw_m, speed_mps, forecast.pose)
         met = judge_contacts(road, tracks, boxes, STEP_S, past_horizon=rules.tracks_past_horizon)
         terms[NC], terms[TTC] = met.no_collision, passed(met.ttc_step)

@@ -17,6 +17,7 @@ from roadtest.kernels.gaps import (
 from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.polylines import between, locate, project
 from roadtest.kernels.rectangles import Rectangle, meet, rectangle_at, seen_from, slid
+from roadtest.kernels.tree_order import Tree
 from roadtest.model.scenario import HEADING, VX, Vehicle, X, Y
 from roadtest.sim.corridors import NO_POLYGON, Course, first_near, gap_within_m, square_cap
 from roadtest.sim.idm import Driver, idm_acceleration
@@ -26,6 +27,7 @@ from roadtest.sim.planners.pdm.forecast import (
     Forecast,
     RouteLights,
     box_at,
+    rank_obstacles,
 )
 from roadtest.sim.planners.pdm.settings import STEP_S, Settings
 
@@ -45,6 +47,7 @@ class Proposals(NamedTuple):
     obstacle: I64  # Those that may be in the corridor: objects, then lights, which count from -1.
     obstacle_m: F64  # The station of each, or NaN while it is outside the corridor.
     clear_m: F64  # (P, S, 2) a stretch of each path that is known to keep clear of each light
+    tree: Tree
 
     @staticmethod
     def along(center: F64, settings: Settings, steps: int, lights: int) -> Proposals:
@@ -63,6 +66,7 @@ class Proposals(NamedTuple):
             np.empty(most, np.int64),
             np.empty(most),
             np.zeros((len(vertices), lights, 2)),
+            Tree.empty(most),
         )
 
 
@@ -139,10 +143,11 @@ def _swept(forecast: Forecast, other: int, first_step: int, last_step: int) -> R
 @inlined
 def _place(found: Proposals, path: int, plan: int, step: int) -> None:
     vertices, station_m, segment = found.vertices[path], found.station_m[path], found.segment[plan]
+    # At a joint, where the heading jumps, the earlier lane has it.
     at_m = max(found.state[plan, _STATION], _LEAST_STATION_M)
-    while segment < len(station_m) - 2 and station_m[segment + 1] <= at_m:
+    while segment < len(station_m) - 2 and station_m[segment + 1] < at_m:
         segment += 1
-    while station_m[segment] > at_m:
+    while station_m[segment] >= at_m:
         segment -= 1
     found.segment[plan], share = locate(station_m, segment, segment + 1, at_m)
     found.pose[X, step, plan] = between(vertices, segment, share, X)
@@ -152,30 +157,43 @@ def _place(found: Proposals, path: int, plan: int, step: int) -> None:
 
 @inlined
 def _leader(
-    setting: Setting, found: Proposals, count: int, step: int, plan: int
-) -> tuple[float, float]:
-    """The gap to the nearest obstacle ahead, or infinity, and its speed, or NaN for a light."""
-    forecast, areas, vehicle = setting.forecast, setting.areas, setting.vehicle
-    ego = rectangle_at(found.pose[:, step - 1, plan], vehicle.length_m, vehicle.width_m)
-    ego = slid(ego, vehicle.center_m, ego.half_length)
-    nearest_m, lead_mps, lead_y = math.inf, math.nan, math.inf
+    setting: Setting, found: Proposals, count: int, step: int, plan: int, ranked: bool
+) -> tuple[float, float, bool]:
+    """The gap to the nearest obstacle ahead, or infinity, and its speed, or NaN for a light.
+
+    Also whether the step's obstacles are ranked by now. Ties are common, at 0.
+    """
+    forecast, lights, areas, vehicle, _ = setting
+    nearest_m, lead_mps, leader, rank = math.inf, math.nan, 0, found.tree.rank
     for at in range(count):
         if not found.obstacle_m[at] > found.state[plan, _STATION]:
             continue
+        if math.isinf(nearest_m):
+            ego = rectangle_at(found.pose[:, step - 1, plan], vehicle.length_m, vehicle.width_m)
+            ego = slid(ego, vehicle.center_m, ego.half_length)
         other = found.obstacle[at]
-        area = setting.lights.area[-1 - other] if other < 0 else NO_POLYGON
+        area = lights.area[-1 - other] if other < 0 else NO_POLYGON
         box = bounding_box(areas, area) if other < 0 else box_at(forecast, other, step)
         ahead_m, left_m = seen_from(box, ego.x, ego.y)
         reach_m = nearest_m + ego.half_length + ego.half_width
         if abs(ahead_m) > reach_m + box.half_length or abs(left_m) > reach_m + box.half_width:
             continue
         gap_m = gap_within_m(ego, box, areas, area, nearest_m)
-        # Ties are common, at 0. GEOS's search tree then finds the southernmost first.
-        if gap_m < nearest_m or (gap_m == nearest_m and box.y < lead_y):
-            nearest_m, lead_mps, lead_y = gap_m, math.nan, box.y
+        wins = gap_m < nearest_m
+        if gap_m == nearest_m:
+            if not ranked:
+                rank_obstacles(forecast, lights, areas, step, found.tree)
+            ranked, wins = True, rank[_leaf(lights, other)] < rank[_leaf(lights, leader)]
+        if wins:
+            nearest_m, lead_mps, leader = gap_m, math.nan, other
             if other >= 0:
                 lead_mps = forecast.speed_mps[other] * (box.cos * ego.cos + box.sin * ego.sin)
-    return nearest_m, lead_mps
+    return nearest_m, lead_mps, ranked
+
+
+@inlined
+def _leaf(lights: RouteLights, other: int) -> int:
+    return lights.leaf[-1 - other] if other < 0 else other
 
 
 @inlined
@@ -184,11 +202,10 @@ def _find_obstacles(
     found: Proposals,
     corridor: _Corridor,
     path: int,
-    objects: int,
     steps: tuple[int, int],
 ) -> int:
     count, lights = 0, setting.lights
-    for other in range(objects):
+    for other in range(setting.forecast.counts[0]):
         if _meets_box(corridor, _swept(setting.forecast, other, *steps), setting.areas):
             found.obstacle[count] = other
             count += 1
@@ -225,7 +242,6 @@ def _locate_obstacles(
 def propose(
     setting: Setting,
     found: Proposals,
-    objects: int,
     ego: F64,
     limit_mps: float,
     plans: tuple[int, int],
@@ -252,15 +268,16 @@ def propose(
         corridor = _corridor(
             vertices, station_m, found.state[first, _START], long_m, vehicle.width_m / 2
         )
-        count, again = _find_obstacles(setting, found, corridor, path, objects, steps), False
+        count, again = _find_obstacles(setting, found, corridor, path, steps), False
         for step in range(steps[0] + 1, steps[1] + 1):
             if step % HELD_STEPS == 0:
                 _locate_obstacles(setting, found, corridor, count, step, again)
+                again, ranked = True, False
                 # PDM does not clear these two between the speeds of a path.
-                again, lead_mps, rear_m = True, 0.0, 0.0
+                lead_mps, rear_m = 0.0, 0.0
                 for plan in range(first, end):
                     state = found.state[plan]
-                    gap_m, speed_mps = _leader(setting, found, count, step, plan)
+                    gap_m, speed_mps, ranked = _leader(setting, found, count, step, plan, ranked)
                     state[_LEAD_STATION] = state[_STATION] + gap_m
                     if math.isinf(gap_m):
                         state[_LEAD_STATION], rear_m = station_m[last], vehicle.length_m / 2
