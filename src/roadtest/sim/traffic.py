@@ -35,7 +35,7 @@ from roadtest.sim.outlines import (
     set_strip,
     surely_apart,
 )
-from roadtest.sim.paths import Paths, paths_along
+from roadtest.sim.paths import Paths, trace, with_sides
 
 _DRIVER = Driver(
     least_gap_m=1.0, headway_s=1.5, acceleration_mps2=1.0, braking_mps2=2.0, exponent=4
@@ -86,9 +86,10 @@ class Reactive:
         )
         count = len(fleet.track) + 2  # With the ego, and the corridor ahead of the one that moves.
         lines = road_map.center_lines or Shapes.of_chains([])
-        paths = paths_along(
-            lines, fleet.lane, tracks.size_lw_m[fleet.track, 1] / 2, count * OWN_POINTS
+        traces = trace(
+            lines.points_m, lines.shape_start[fleet.lane], lines.shape_start[fleet.lane + 1]
         )
+        paths = with_sides(traces, tracks.size_lw_m[fleet.track, 1] / 2, count * OWN_POINTS)
         self._outlines = Outlines.empty(paths, count)
         self._background = np.full_like(tracks.pose, np.nan)
         self._background[0, scenario.seen_now] = tracks.pose[0, scenario.seen_now]

@@ -93,8 +93,8 @@ def _judge(
                 other_mps = 0.0
             if meet(box, other):
                 kind = contact_kind(box, speed_mps, vehicle.center_m, other, other_mps)
-                lateral = kind == LATERAL and not one_lane[step]
-                at_fault = kind == OTHER_STOPPED or kind == FRONT or lateral
+                at_fault = (kind == OTHER_STOPPED) | (kind == FRONT)
+                at_fault |= (kind == LATERAL) & (not one_lane[step])
                 first[track, 0], first[track, 1], first[track, 2] = step, kind, at_fault
                 first[track, 3] = contact_kind(box, math.inf, vehicle.center_m, other, math.inf)
                 if at_fault:

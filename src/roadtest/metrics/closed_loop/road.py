@@ -10,37 +10,34 @@ import numpy as np
 from roadtest.base.arrays import F64, I64, Mask
 from roadtest.geometry.shapes import Shapes
 from roadtest.maps.batches import on_shapes
-from roadtest.metrics.closed_loop.network import Network, Rows, stations_m
+from roadtest.metrics.closed_loop.lane_graph import LaneGraph, Rows, stations_m
 
 _TOLERANCE_M = 0.3
 
 
 def off_road(
-    network: Network, corners_m: F64, holders: Sequence[Rows], driven: Sequence[Rows]
+    graph: LaneGraph, corners_m: F64, holders: Sequence[Rows], driven: Sequence[Rows]
 ) -> Mask:
     """The steps at which one of (n, 4, 2) corners is too far from all that may be driven on."""
     points_m, off = corners_m.reshape(-1, 2), np.zeros(len(corners_m), np.bool_)
     out = np.flatnonzero(
-        [
-            network.surfaces.isdisjoint(areas) and network.edges.isdisjoint(areas)
-            for areas in holders
-        ]
+        [graph.surfaces.isdisjoint(areas) and graph.edges.isdisjoint(areas) for areas in holders]
     )
     if len(out):
-        near = on_shapes(network.areas, network.drivable, points_m[out], _TOLERANCE_M)
+        near = on_shapes(graph.areas, graph.drivable, points_m[out], _TOLERANCE_M)
         for corner in out[~near].tolist():
             step, point_m = corner // 4, points_m[corner]
             off[step] = off[step] or all(
-                network.distance_m(edge, point_m) >= _TOLERANCE_M for edge in driven[step]
+                graph.distance_m(edge, point_m) >= _TOLERANCE_M for edge in driven[step]
             )
     return off
 
 
-def moved_along_m(network: Network, center_m: F64, driven: Sequence[Rows], window: int) -> F64:
+def moved_along_m(graph: LaneGraph, center_m: F64, driven: Sequence[Rows], window: int) -> F64:
     """At each step, the way made along the driven edges in it and in `window` steps before."""
     step = np.flatnonzero([len(edges) for edges in driven])
     edge = np.array([edges[0] for edges in driven if edges], np.int64)
-    at_m, moved_m = stations_m(network.lines, edge, center_m[step]), np.zeros(len(driven))
+    at_m, moved_m = stations_m(graph.lines, edge, center_m[step]), np.zeros(len(driven))
     # nuPlan measures from the second step on an edge, or from the start on the first one.
     measured = edge == np.append(edge[:1] if driven[0] else -1, edge[:-1])
     counts = measured[1:] & measured[:-1] & (at_m[1:] != 0)
@@ -50,21 +47,21 @@ def moved_along_m(network: Network, center_m: F64, driven: Sequence[Rows], windo
     return total_m
 
 
-def route_of(network: Network, driven: Sequence[Rows]) -> I64:
+def route_of(graph: LaneGraph, driven: Sequence[Rows]) -> I64:
     """An edge for each block that the driver went through."""
     route: list[int] = []
     kept: Rows = ()
     for edges in driven:
         if edges and edges is not kept and set(kept).isdisjoint(edges):
             kept = edges
-            if not route or network.block[edges[0]] != network.block[route[-1]]:
+            if not route or graph.block[edges[0]] != graph.block[route[-1]]:
                 route.append(edges[0])
     return np.array(route, np.int64)
 
 
-def progress_m(network: Network, route: I64, center_m: F64, holders: Sequence[Rows]) -> float:
+def progress_m(graph: LaneGraph, route: I64, center_m: F64, holders: Sequence[Rows]) -> float:
     """Off the route's blocks nothing counts, and a return to them is credited in full."""
-    lines, blocks, link, last = network.lines, network.block[route].tolist(), 0, 0
+    lines, blocks, link, last = graph.lines, graph.block[route].tolist(), 0, 0
     first, end = lines.shape_start[route], lines.shape_start[route + 1] - 1
     # The lines of successive blocks may overlap or leave a gap.
     entered_m = np.append(0.0, stations_m(lines, route[1:], lines.points_m[end[:-1]]))
@@ -90,15 +87,15 @@ def progress_along_m(path_m: F64, center_m: F64) -> float:
     return float(ends_m[1] - ends_m[0])
 
 
-def speed_limits_mps(network: Network, driven: Sequence[Rows]) -> F64:
+def speed_limits_mps(graph: LaneGraph, driven: Sequence[Rows]) -> F64:
     """Infinity where there is none. A connector has the highest of the lanes before and after."""
 
     @functools.cache
     def limit_mps(edges: Rows) -> float:
-        own = network.limit_mps[list(edges)]
-        if edges and edges[0] not in network.lanes and (network.like_nuplan or not own.all()):
-            links = network.successors, network.predecessors
-            own = network.limit_mps[[lane for at in edges for way in links for lane in way[at]]]
+        own = graph.limit_mps[list(edges)]
+        if edges and edges[0] not in graph.lanes and (graph.like_nuplan or not own.all()):
+            links = graph.successors, graph.predecessors
+            own = graph.limit_mps[[lane for at in edges for way in links for lane in way[at]]]
         return float(own.max()) if len(own) and own.all() else np.inf
 
     return np.array([limit_mps(edges) for edges in driven])

@@ -14,7 +14,7 @@ from roadtest.geometry.plane import box_corners, placed
 from roadtest.metrics.closed_loop import road
 from roadtest.metrics.closed_loop.contacts import Contact, judge_encounters
 from roadtest.metrics.closed_loop.edges import corner_edges, driven_edges, in_one_lane
-from roadtest.metrics.closed_loop.network import Network, Rows, network_of
+from roadtest.metrics.closed_loop.lane_graph import LaneGraph, Rows, graph_of
 from roadtest.metrics.closed_loop.protocols import (
     AT_FAULT,
     COMFORTABLE,
@@ -65,28 +65,28 @@ def score_drive(drive: Drive, protocol: DriveProtocol = NUPLAN) -> DriveScore:
     """The route that the planner was given plays no part, and red lights are not scored."""
     _check(drive)
     episode, states, count = drive.episode, drive.states, len(drive.states)
-    network, vehicle = network_of(episode.road_map), episode.vehicle
+    graph, vehicle = graph_of(episode.road_map), episode.vehicle
     to_center = np.array([vehicle.center_m, 0, 0])
     center = placed(states[:, :3], to_center)
     expert = placed(episode.ego[episode.now : episode.now + count + 1, :3], to_center)
     corners_m = box_corners(center, np.array([vehicle.length_m, vehicle.width_m]))
     points_m = center[:, :2], states[:, :2], corners_m.reshape(-1, 2), expert[:, :2]
-    holders = network.holders(np.concatenate(points_m))
+    holders = graph.holders(np.concatenate(points_m))
     at_center, at_axle = holders[:count], holders[count : 2 * count]
     at_corners, at_expert = holders[2 * count : 6 * count], holders[6 * count :]
 
-    driven, corners = driven_edges(network, center, at_center), corner_edges(network, at_corners)
-    one_lane = in_one_lane(network, corners)
+    driven, corners = driven_edges(graph, center, at_center), corner_edges(graph, at_corners)
+    one_lane = in_one_lane(graph, corners)
     straddled = np.cumsum(~one_lane & [all(edges) for edges in corners])
-    crossing = np.array([not network.intersections.isdisjoint(areas) for areas in at_axle])
+    crossing = np.array([not graph.intersections.isdisjoint(areas) for areas in at_axle])
     speed_mps = np.hypot(states[:, VX], states[:, VY])
     step_us = float(drive.time_us[-1] - drive.time_us[0]) / (count - 1)
     met = judge_encounters(drive, center, speed_mps, one_lane, crossing)
     faults = [contact for contact in met.contacts if contact.at_fault]
-    off_road = road.off_road(network, corners_m, at_corners, driven)
-    direction_m = road.moved_along_m(network, center[:, :2], driven, int(_DIRECTION_US / step_us))
-    overspeed_mps = np.maximum(speed_mps - road.speed_limits_mps(network, driven), 0)
-    ego_m, expert_m = _progress_m(network, center, at_center, expert, at_expert)
+    off_road = road.off_road(graph, corners_m, at_corners, driven)
+    direction_m = road.moved_along_m(graph, center[:, :2], driven, int(_DIRECTION_US / step_us))
+    overspeed_mps = np.maximum(speed_mps - road.speed_limits_mps(graph, driven), 0)
+    ego_m, expert_m = _progress_m(graph, center, at_center, expert, at_expert)
     ratio = min(max(ego_m, _PROGRESS_FLOOR_M) / max(expert_m, _PROGRESS_FLOOR_M), 1.0)
     ratio = ratio if ego_m >= -_PROGRESS_FLOOR_M else 0.0
     comfort = _comfort(states, vehicle.center_m, step_us / 1e6)
@@ -107,7 +107,7 @@ def score_drive(drive: Drive, protocol: DriveProtocol = NUPLAN) -> DriveScore:
     values[DDC] = (values[DDC] + float(direction_m.min() > -_DIRECTION_ZERO_M)) / 2
     values[SPEED_LIMIT] = max(1 - float(overspeed_mps.sum()) / (_OVERSPEED_MPS * (count - 1)), 0.0)
     values[MULTIPLE_LANES] = (values[MULTIPLE_LANES] + float(straddled[-1] <= _STRADDLE_ZERO)) / 2
-    for name in _unsupported(network):
+    for name in _unsupported(graph):
         values[name], steps[name] = math.nan, -1
 
     vulnerable = [c for c in met.contacts if episode.kind[c.track] in (PEDESTRIAN, TWO_WHEELER)]
@@ -130,7 +130,7 @@ def score_drive(drive: Drive, protocol: DriveProtocol = NUPLAN) -> DriveScore:
     series = {
         "ttc_s": met.ttc_s,
         "in_one_lane": one_lane,
-        "off_road": off_road & bool(network.surfaces),
+        "off_road": off_road & bool(graph.surfaces),
         "direction_m": direction_m,
         "overspeed_mps": overspeed_mps,
     }
@@ -153,23 +153,23 @@ def _check(drive: Drive) -> None:
         raise InputError(f"Scene {episode.token}: a state has NaN or infinity. Give finite ones.")
 
 
-def _unsupported(network: Network) -> list[str]:
-    absent = [] if network.edges else [DDC, MULTIPLE_LANES]
-    return absent + [DAC] * (not network.surfaces) + [SPEED_LIMIT] * (not network.has_limits)
+def _unsupported(graph: LaneGraph) -> list[str]:
+    absent = [] if graph.edges else [DDC, MULTIPLE_LANES]
+    return absent + [DAC] * (not graph.surfaces) + [SPEED_LIMIT] * (not graph.has_limits)
 
 
 def _progress_m(
-    network: Network, center: F64, at_center: Sequence[Rows], expert: F64, at_expert: Sequence[Rows]
+    graph: LaneGraph, center: F64, at_center: Sequence[Rows], expert: F64, at_expert: Sequence[Rows]
 ) -> tuple[float, float]:
     """The ego's and the driver's."""
-    route = road.route_of(network, driven_edges(network, expert, at_expert))
+    route = road.route_of(graph, driven_edges(graph, expert, at_expert))
     ego_m, expert_m = center[:, :2], expert[:, :2]
     if len(route):
         return (
-            road.progress_m(network, route, ego_m, at_center),
-            road.progress_m(network, route, expert_m, at_expert),
+            road.progress_m(graph, route, ego_m, at_center),
+            road.progress_m(graph, route, expert_m, at_expert),
         )
-    if network.like_nuplan:
+    if graph.like_nuplan:
         return 0.0, 0.0  # Which scores 1.
     return road.progress_along_m(expert_m, ego_m), road.progress_along_m(expert_m, expert_m)
 

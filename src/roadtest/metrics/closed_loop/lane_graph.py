@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, Mask, group_of_rows
+from roadtest.base.arrays import F64, I64, Mask, group_of_rows, rows_of_groups
 from roadtest.geometry.shapes import Shapes
 from roadtest.kernels.gaps import Polygons, polygon_gap_m
 from roadtest.kernels.grid import Grid, holder, index_shapes
@@ -20,17 +20,17 @@ Rows = tuple[int, ...]
 
 _EDGES, _BLOCKS = (Layer.LANE, Layer.CONNECTOR), (Layer.ROAD, Layer.ROAD_CONNECTOR)
 _SURFACES = (Layer.STREET, Layer.INTERSECTION, Layer.DRIVABLE, Layer.CAR_PARK)
-_known: weakref.WeakKeyDictionary[RoadMap, Network] = weakref.WeakKeyDictionary()
+_known: weakref.WeakKeyDictionary[RoadMap, LaneGraph] = weakref.WeakKeyDictionary()
 
 
-def network_of(road_map: RoadMap) -> Network:
+def graph_of(road_map: RoadMap) -> LaneGraph:
     """Made once for each map."""
     if road_map not in _known:
-        _known[road_map] = Network(road_map)
+        _known[road_map] = LaneGraph(road_map)
     return _known[road_map]
 
 
-class Network:
+class LaneGraph:
     def __init__(self, road_map: RoadMap) -> None:
         layer, count = road_map.layer, len(road_map.layer)
         self.areas, self.lines = road_map.areas, road_map.center_lines or _no_shapes(count)
@@ -47,6 +47,12 @@ class Network:
             (layer == Layer.STREET).any() and not alike.any() and (block[edge] >= 0).all()
         )
         self.block: I64 = np.where(block < 0, np.arange(count), block)
+        rows = np.flatnonzero(edge)
+        self._members = Links.of_pairs(count, self.block[rows], rows)
+        self.length_m, start = np.zeros(count), self.lines.shape_start
+        self.length_m[rows] = (
+            self.lines.station_m[start[rows + 1] - 1] - self.lines.station_m[start[rows]]
+        )
         others = () if self.like_nuplan else (*_EDGES, *_BLOCKS, Layer.DRIVEWAY)
         self.drivable: Mask = np.isin(layer, (*_SURFACES, *others))
         self.surfaces = _set_of(self.drivable)
@@ -72,21 +78,29 @@ class Network:
         point = Rectangle(float(point_m[0]), float(point_m[1]), 1.0, 0.0, 0.0, 0.0)
         return polygon_gap_m(point, Polygons.of(self.areas), area)
 
-    def heading_of(self, edge: I64, points_m: F64) -> F64:
-        """The direction of each edge where its point projects on it."""
+    def edges_of(self, blocks: I64) -> I64:
+        """Block by block. An edge may stand for its block."""
+        return self._members.rows[rows_of_groups(self._members.start, self.block[blocks])[0]]
+
+    def nearest_on(self, edge: I64, points_m: F64) -> tuple[F64, F64]:
+        """How far each point is from the line of its edge, and the direction of the line there."""
         lines = self.lines
         first, last = lines.shape_start[edge], lines.shape_start[edge + 1] - 1
-        at_m = lines.station_m[first] + stations_m(lines, edge, points_m)
-        end = np.clip(np.searchsorted(lines.station_m, at_m + 1e-6), first + 1, last)
+        at_m, away_m = projected_m(lines, edge, points_m)
+        end = np.searchsorted(lines.station_m, lines.station_m[first] + at_m + 1e-6)
+        end = np.clip(end, first + 1, last)
         dx, dy = (lines.points_m[end] - lines.points_m[end - 1]).T
-        heading: F64 = np.arctan2(dy, dx)
-        return heading
+        return away_m, np.arctan2(dy, dx)
+
+
+def projected_m(lines: Shapes, line: I64, points_m: F64) -> tuple[F64, F64]:
+    """How far along its own line each point projects, and how far from it the point is."""
+    pairs = np.array([np.arange(len(line)), line])
+    return nearest_lines(lines, np.array(points_m, order="C"), pairs, math.inf)[1:]
 
 
 def stations_m(lines: Shapes, line: I64, points_m: F64) -> F64:
-    """How far along its own line each point projects."""
-    pairs = np.array([np.arange(len(line)), line])
-    return nearest_lines(lines, np.ascontiguousarray(points_m), pairs, math.inf)[1]
+    return projected_m(lines, line, points_m)[0]
 
 
 class _Linked(dict[int, Rows]):

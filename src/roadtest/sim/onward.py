@@ -1,0 +1,102 @@
+"""Which lanes to follow: along a route, and on from the end of one."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I64
+from roadtest.kernels.angles import wrapped
+from roadtest.kernels.gaps import Polygons, polygon_gap_m
+from roadtest.kernels.rectangles import Rectangle
+from roadtest.metrics.closed_loop.lane_graph import LaneGraph
+
+_METRES_PER_RAD = 4.0  # What a wrong heading costs in choosing a lane.
+_MOST_LANES = 1000
+
+
+def nuplan_lanes(graph: LaneGraph, route: I64, box: Rectangle) -> list[int]:
+    """As nuPlan's IDM planner searches: without a change of lane, and a level for each block.
+
+    Its queue holds a lane once for each way to it. The goal is the first one queued and a lane's
+    parent the last to queue it, so two orders of each level stand for that queue.
+    """
+    lanes = graph.edges_of(route)
+    near = [lane for block in route[:2] for lane in lanes[graph.block[lanes] == block].tolist()]
+    if not near:
+        return []
+    [holders], areas = graph.holders(np.array([box[:2]])), Polygons.of(graph.areas)
+    start = next(filter(holders.__contains__, near), None)
+    if start is None:
+        start = min(near, key=lambda lane: polygon_gap_m(box, areas, lane))
+    depth = len(route) - int(len(route) > 1 and graph.block[start] == route[1])
+    allowed, by_first, by_last, end = set(lanes.tolist()), [start], [start], start
+    parents: list[dict[int, int]] = []
+    for level in range(1, depth + 1):
+        goals = [lane for lane in by_first if level == depth and graph.block[lane] == route[-1]]
+        onward = {at: [lane for lane in graph.successors[at] if lane in allowed] for at in by_first}
+        queued = [(lane, at) for at in by_last for lane in onward[at]]
+        if goals or not queued:
+            end = goals[0] if goals else end
+            break
+        parents.append(dict(queued))
+        by_first = list(dict.fromkeys(lane for at in by_first for lane in onward[at]))
+        by_last = list(dict.fromkeys(lane for lane, _ in reversed(queued)))[::-1]
+        end = by_last[-1]
+    way = [end]
+    for parent in reversed(parents):
+        way.append(parent[way[-1]])
+    return way[::-1]
+
+
+def route_lanes(graph: LaneGraph, route: I64, pose: F64, beyond_m: float) -> list[int]:
+    """From the route's lane that suits a pose best, as far along the route as lanes are linked.
+
+    From the route's end they go straight on, as they do on maps where a link may be missing.
+    """
+    lanes = graph.edges_of(route)
+    if not len(lanes):
+        return []
+    start = int(lanes[misfit_m(graph, lanes, pose).argmin()])
+    place = {block: at for at, block in enumerate(route.tolist())}
+    reached = {lane: place[block] for lane, block in zip(lanes.tolist(), graph.block[lanes])}
+    parent, queue = {start: start}, [start]
+    for at in queue:
+        for lane in graph.successors[at]:
+            if lane in reached and lane not in parent:
+                parent[lane] = at
+                queue.append(lane)
+    way = [max(queue, key=reached.__getitem__)]
+    while way[-1] != start:
+        way.append(parent[way[-1]])
+    dead_end = graph.like_nuplan and graph.block[way[0]] != route[-1]
+    return way[::-1] + ([] if dead_end else straight_on(graph, way[0], beyond_m))
+
+
+def misfit_m(graph: LaneGraph, lanes: I64, pose: F64) -> F64:
+    """How badly each lane suits a (3,) pose, or its own one: by distance and by heading."""
+    pose = np.broadcast_to(pose, (len(lanes), 3))
+    away_m, heading = graph.nearest_on(lanes, pose[:, :2])
+    misfit: F64 = away_m + _METRES_PER_RAD * np.arccos(np.cos(heading - pose[:, 2]))
+    return misfit
+
+
+def straight_on(graph: LaneGraph, lane: int, length_m: float) -> list[int]:
+    """The lanes after one that turn least, for that length or to the end of the map."""
+    way: list[int] = []
+    while length_m > 0 and len(way) < _MOST_LANES:
+        onward = [edge for edge in graph.successors[lane] if edge in graph.edges]
+        if not onward:
+            break
+        heading = _last_heading(graph, lane)
+        lane = min(onward, key=lambda edge: abs(wrapped(_last_heading(graph, edge) - heading)))
+        way.append(lane)
+        length_m -= graph.length_m[lane]
+    return way
+
+
+def _last_heading(graph: LaneGraph, lane: int) -> float:
+    end = graph.lines.shape_start[lane + 1]
+    (x0, y0), (x1, y1) = graph.lines.points_m[end - 2 : end].tolist()
+    return math.atan2(y1 - y0, x1 - x0)
