@@ -59,6 +59,9 @@ def _write_items(run: Run, path: Path) -> None:
     import polars as pl
 
     try:
-        run.items().write_parquet(path, compression="snappy", statistics=False)
+        if hasattr(run, "scan_items"):  # They need not fit in memory.
+            run.scan_items().sink_parquet(path, compression="snappy", statistics=False)
+        else:
+            run.items().write_parquet(path, compression="snappy", statistics=False)
     except pl.exceptions.ComputeError as error:  # How polars reports a full disk.
         raise OSError(str(error)) from None

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Union
 if TYPE_CHECKING:
     from roadtest.benchmarks.detection.run import DetectionRun
     from roadtest.benchmarks.driving.run import DrivingRun
+    from roadtest.benchmarks.interactions.run import InteractionsRun
     from roadtest.benchmarks.tracking.run import TrackingRun
 
-Run = Union["DetectionRun", "DrivingRun", "TrackingRun"]
+Run = Union["DetectionRun", "DrivingRun", "InteractionsRun", "TrackingRun"]
 
 
 def presenter(run: Run) -> ModuleType:

@@ -38,6 +38,12 @@ def take_census(recording: Recording, window_frames: int, type_of: Array, types:
     return Census(agents.reshape(windows, types), pair_frames, pairs, area_m2)
 
 
+def diversity(counts: Array) -> F64:
+    """1 minus the sum of the squared shares of (..., types) counts. NaN where there is nobody."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(1 - (counts**2).sum(axis=-1) / counts.sum(axis=-1) ** 2)
+
+
 @kernel
 def _survey(pieces: Pieces, frame: I64, position_m: F64, pairs: I64, area_m2: F64) -> None:
     for window in range(len(pairs)):

@@ -1,0 +1,1 @@
+"""Statistics of the interactions in whole datasets, and the best scenarios in them."""

@@ -1,0 +1,111 @@
+"""Working through a dataset of any size in batches, in bounded memory."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, Union
+
+from roadtest.base.errors import InputError
+from roadtest.base.files import PathLike, reading
+from roadtest.base.parallel import parallel_map, worker_count
+from roadtest.base.progress import progress
+from roadtest.formats.tracks.part import Part
+from roadtest.formats.tracks.recordings import Recordings, open_recordings, read_part
+from roadtest.model.recording import Recording
+
+Data = Union[PathLike, Recordings, Recording, Sequence[Recording]]
+Dataset = Union[Recordings, Sequence[Recording]]
+Result = TypeVar("Result")
+
+_BATCH_BYTES, _BATCH_PARTS = 64 << 20, 256
+# A process takes seconds to start and 200 MB, and pays only where Python does the reading.
+_WORTH_PROCESSES_BYTES, _MOST_PROCESSES = 200 << 20, 6
+_LARGE_TABLE_BYTES, _TABLE_BYTES_AT_ONCE = 16 << 20, 600 << 20
+
+
+def open_dataset(data: Data, **options: Any) -> Dataset:
+    if isinstance(data, Recording):
+        return [data]
+    if isinstance(data, (list, tuple)):
+        if not data or not all(isinstance(each, Recording) for each in data):
+            raise InputError("A dataset is a path, a Recording or a list of Recordings. Give one.")
+        return data
+    return open_recordings(data, **options)  # type: ignore[arg-type]
+
+
+def named_datasets(given: Sequence[Any], **options: Any) -> dict[str, Dataset]:
+    """`given` holds datasets, or one list or dict of them. Paths give the names that dicts do."""
+    if len(given) == 1 and isinstance(given[0], Mapping) and given[0]:
+        return {str(name): open_dataset(data, **options) for name, data in given[0].items()}
+    if len(given) == 1 and isinstance(given[0], (list, tuple)):
+        given = given if all(isinstance(each, Recording) for each in given[0]) else given[0]
+    if not given:
+        raise InputError("There is no dataset. Give at least one.")
+    datasets = [open_dataset(data, **options) for data in given]
+    paths = [
+        data.path.absolute().parts if isinstance(data, Recordings) else (data[0].name,)
+        for data in datasets
+    ]
+    for depth in range(1, max(map(len, paths)) + 1):
+        names = ["/".join(path[-depth:]) for path in paths]
+        if len(set(names)) == len(names):
+            return dict(zip(names, datasets))
+    return {f"{path[-1]} ({at})": data for at, (path, data) in enumerate(zip(paths, datasets), 1)}
+
+
+def map_batches(
+    function: Callable[[Iterable[Recording]], Result],
+    dataset: Dataset,
+    title: str,
+    workers: int | None,
+    quiet: bool,
+) -> Iterator[Result]:
+    """Yield `function(recordings)` for batches in order. It must pickle, and so must its result."""
+    count = worker_count(workers)
+    if not isinstance(dataset, Recordings):
+        size = min(_BATCH_PARTS, -(-len(dataset) // count))
+        held = (dataset[first : first + size] for first in range(0, len(dataset), size))
+        yield from parallel_map(function, held, count)
+        return
+    sizes = [_size_bytes(part) for part in dataset.parts]
+    batches = list(_batches(dataset.parts, sizes))
+    table_bytes = max(size * _is_table(part) for part, size in zip(dataset.parts, sizes))
+    many = len(batches) > 1 and (
+        sum(sizes) > _WORTH_PROCESSES_BYTES or len(sizes) > 4 * _BATCH_PARTS
+    )
+    processes = many and table_bytes < _LARGE_TABLE_BYTES
+    count = min(
+        count, _MOST_PROCESSES, len(batches), _TABLE_BYTES_AT_ONCE // (table_bytes + 1) or 1
+    )
+    work = functools.partial(_on_parts, function)
+    with progress(title, len(sizes), quiet=quiet) as advance:
+        for result, batch in zip(parallel_map(work, batches, count, processes=processes), batches):
+            yield result
+            advance(len(batch))
+
+
+def _on_parts(function: Callable[[Iterable[Recording]], Result], parts: list[Part]) -> Result:
+    return function(recording for part in parts for recording in read_part(part))
+
+
+def _batches(parts: Sequence[Part], sizes: Sequence[int]) -> Iterator[list[Part]]:
+    batch: list[Part] = []
+    held = 0
+    for part, size in zip(parts, sizes):
+        if batch and (held + size > _BATCH_BYTES or len(batch) == _BATCH_PARTS):
+            yield batch
+            batch, held = [], 0
+        batch.append(part)
+        held += size
+    yield batch
+
+
+def _size_bytes(part: Part) -> int:
+    with reading(part.files[0]):
+        return sum(file.stat().st_size for file in part.files if file.exists())
+
+
+def _is_table(part: Part) -> bool:
+    """A table is read whole, and by all cores. Other large files are read a record at a time."""
+    return part.files[0].suffix.lower() in (".csv", ".tsv", ".txt", ".parquet")
