@@ -147,7 +147,8 @@ def boundary_gap_m(box: Rectangle, polygons: Polygons, shape: int, limit_m: floa
     points, station_m, found_m = polygons.points_m, polygons.station_m, math.inf
     for chain in range(polygons.chain_start[shape], polygons.chain_start[shape + 1]):
         first, last = polygons.point_start[chain], polygons.point_start[chain + 1] - 1
-        limit_m = min(limit_m, found_m)
+        start_m = point_gap_m(box, points[first, 0], points[first, 1]) if last > first else math.inf
+        limit_m = min(limit_m, found_m, start_m + _SLACK_M)
         found_m = min(found_m, line_gap_m(box, points, station_m, first, last, limit_m, 0.0))
     return found_m
 

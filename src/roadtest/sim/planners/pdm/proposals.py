@@ -31,7 +31,7 @@ from roadtest.sim.planners.pdm.forecast import (
 )
 from roadtest.sim.planners.pdm.settings import STEP_S, Settings
 
-_LEAST_STATION_M = 1e-5
+_LEAST_STATION_M, _STRIDE = 1e-5, 16
 _START, _STATION, _SPEED, _LEAD_STATION, _LEAD_SPEED, _LEAD_REAR = range(6)
 
 
@@ -45,6 +45,7 @@ class Proposals(NamedTuple):
     state: F64  # (K, 6)
     segment: I64  # (K,) of its path
     obstacle: I64  # Those that may be in the corridor: objects, then lights, which count from -1.
+    beside: I64  # (N, 2) the first and last vertex between which each can project
     obstacle_m: F64  # The station of each, or NaN while it is outside the corridor.
     clear_m: F64  # (P, S, 2) a stretch of each path that is known to keep clear of each light
     tree: Tree
@@ -64,6 +65,7 @@ class Proposals(NamedTuple):
             np.empty((count, 6)),
             np.empty(count, np.int64),
             np.empty(most, np.int64),
+            np.empty((most, 2), np.int64),
             np.empty(most),
             np.zeros((len(vertices), lights, 2)),
             Tree.empty(most),
@@ -141,6 +143,20 @@ def _swept(forecast: Forecast, other: int, first_step: int, last_step: int) -> R
 
 
 @inlined
+def _beside(corridor: _Corridor, box: Rectangle, reach_m: float) -> tuple[int, int]:
+    """Two vertices, outside which none of the whole path is within reach of the box."""
+    points, station_m = corridor.course.points, corridor.course.station_m
+    first, last = len(points), 0
+    for at in range(0, len(points) - 1, _STRIDE):
+        end = min(at + _STRIDE, len(points) - 1)
+        ahead_m, left_m = seen_from(box, points[at, 0], points[at, 1])
+        outside_m = max(abs(ahead_m) - box.half_length, abs(left_m) - box.half_width)
+        if outside_m <= reach_m + station_m[end] - station_m[at]:
+            first, last = min(first, at), end
+    return min(first, last), last
+
+
+@inlined
 def _place(found: Proposals, path: int, plan: int, step: int) -> None:
     vertices, station_m, segment = found.vertices[path], found.station_m[path], found.segment[plan]
     # At a joint, where the heading jumps, the earlier lane has it.
@@ -206,8 +222,12 @@ def _find_obstacles(
 ) -> int:
     count, lights = 0, setting.lights
     for other in range(setting.forecast.counts[0]):
-        if _meets_box(corridor, _swept(setting.forecast, other, *steps), setting.areas):
+        swept = _swept(setting.forecast, other, steps[0], steps[1])
+        if _meets_box(corridor, swept, setting.areas):
+            size_m = setting.forecast.size_lw_m[other]
+            reach_m = (size_m[0] + size_m[1]) / 2 + 2 * corridor.course.half_width_m
             found.obstacle[count] = other
+            found.beside[count, 0], found.beside[count, 1] = _beside(corridor, swept, reach_m)
             count += 1
     for light in range(len(lights.area)):
         holds = lights.red[light] and not lights.entered[light]
@@ -215,6 +235,7 @@ def _find_obstacles(
             corridor, setting.areas, lights.area[light], found.clear_m[path, light]
         ):
             found.obstacle[count] = -1 - light
+            found.beside[count, 0], found.beside[count, 1] = 0, len(corridor.course.points) - 1
             count += 1
     return count
 
@@ -225,7 +246,7 @@ def _locate_obstacles(
 ) -> None:
     points, station_m = corridor.course.points, corridor.course.station_m
     for at in range(count):
-        other = found.obstacle[at]
+        other, first, last = found.obstacle[at], found.beside[at, 0], found.beside[at, 1]
         if again and (other < 0 or setting.forecast.speed_mps[other] == 0):
             continue
         if other < 0:
@@ -235,7 +256,7 @@ def _locate_obstacles(
             x, y, found.obstacle_m[at] = box.x, box.y, math.nan
             if not _meets_box(corridor, box, setting.areas):
                 continue
-        found.obstacle_m[at] = project(points, station_m, 0, len(points) - 1, x, y)[0]
+        found.obstacle_m[at] = project(points, station_m, first, last, x, y)[0]
 
 
 @kernel

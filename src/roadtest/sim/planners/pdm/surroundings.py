@@ -13,7 +13,7 @@ from roadtest.sim.planners.pdm.settings import Variant
 from roadtest.sim.routes import BLOCKS
 
 SEEN_LAYERS = (*BLOCKS, Layer.INTERSECTION, Layer.CAR_PARK)
-_SPARE_M, _CELL_M = 15.0, 1.0
+_SPARE_M, _CELL_M = 15.0, 0.7
 
 
 class Surroundings:
