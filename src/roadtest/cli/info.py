@@ -5,33 +5,55 @@ from typing import Annotated
 
 import typer
 
-from roadtest.cli.options import Json, Version, Workers
+from roadtest.cli.options import Columns, Json, Version, Workers
+
+_MOST_RECORDINGS = 200
 
 
 def info(
-    data: Annotated[Path, typer.Argument(help="A dataset's root, its tables, or a metric cache.")],
+    data: Annotated[
+        Path, typer.Argument(help="A dataset's root, a file of tracks, a map or a metric cache.")
+    ],
     version: Version = None,
+    columns: Columns = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help=f"Read past the first {_MOST_RECORDINGS} recordings.")
+    ] = False,
     as_json: Json = False,
     workers: Workers = None,
 ) -> None:
     """Say what a dataset is, what it holds and what it lacks."""
-    import dataclasses
     import json
+    from dataclasses import asdict
 
-    from roadtest.formats.datasets import metric_cache_at
+    from roadtest.formats import datasets
     from roadtest.formats.navsim.inventory import describe_scenes
+    from roadtest.formats.navsim.scenes import Scenes
     from roadtest.formats.nuscenes.inventory import take_inventory
-    from roadtest.formats.nuscenes.store import versions
-    from roadtest.report.inventory import inventory_text, scenes_text
+    from roadtest.formats.nuscenes.store import holds_versions, versions
+    from roadtest.formats.tracks.inventory import describe_recordings, layer_counts
+    from roadtest.formats.tracks.recordings import Recordings
+    from roadtest.model.road_map import RoadMap
+    from roadtest.report.inventory import inventory_text, map_text, scenes_text, tracks_text
 
-    if (scenes := metric_cache_at(data, version)) is not None:
-        held = describe_scenes(scenes)
-        print(json.dumps(dataclasses.asdict(held), indent=2) if as_json else scenes_text(held))
-        return
-    found = [take_inventory(store, workers) for store in versions(data, version)]
-    if as_json:
-        print(json.dumps({"versions": [dataclasses.asdict(each) for each in found]}, indent=2))
+    # Tables may come in several versions, and all are described.
+    tables = not columns and holds_versions(data)
+    opened = None if tables else datasets.open(data, version, columns=columns)
+    problems = False
+    if isinstance(opened, Scenes):
+        scenes = describe_scenes(opened)
+        facts, text = asdict(scenes), scenes_text(scenes)
+    elif isinstance(opened, Recordings):
+        tracks = describe_recordings(opened, None if everything else _MOST_RECORDINGS)
+        facts, text, problems = asdict(tracks), tracks_text(tracks), bool(tracks.problems)
+    elif isinstance(opened, RoadMap):
+        layers = layer_counts(opened)
+        facts, text = {"format": "Lanelet2", "layers": layers}, map_text(opened.name, layers)
     else:
-        print("\n\n".join(map(inventory_text, found)))
-    if any(each.problems for each in found):
+        found = [take_inventory(store, workers) for store in versions(data, version)]
+        facts = {"versions": [asdict(each) for each in found]}
+        text = "\n\n".join(map(inventory_text, found))
+        problems = any(each.problems for each in found)
+    print(json.dumps(facts, indent=2) if as_json else text)
+    if problems:
         raise typer.Exit(2)

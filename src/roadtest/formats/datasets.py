@@ -9,24 +9,35 @@ from roadtest.base.errors import InputError, some_of
 from roadtest.base.files import PathLike, user_path
 from roadtest.formats.navsim.scenes import Scenes, holds_scenes
 from roadtest.formats.nuscenes import store
+from roadtest.formats.tracks.lanelet2 import read_lanelet2
+from roadtest.formats.tracks.own_table import Columns
+from roadtest.formats.tracks.recordings import Recordings, open_recordings
+from roadtest.model.road_map import RoadMap
 
 
-def open(path: PathLike, version: str | None = None) -> store.Store | Scenes:
-    """Open nuScenes, Lyft or T4 tables by their root or folder, or a NAVSIM metric cache."""
-    scenes = metric_cache_at(path, version)
-    return store.open(path, version) if scenes is None else scenes
+def open(
+    path: PathLike, version: str | None = None, *, columns: Columns = None
+) -> store.Store | Scenes | Recordings | RoadMap:
+    """Open nuScenes, Lyft or T4 tables, a NAVSIM metric cache, tracks, or a Lanelet2 map.
+
+    `columns` names those of your own table of tracks.
+    """
+    if columns:
+        return open_recordings(path, columns=columns, version=version)
+    if store.holds_versions(path):
+        return store.open(path, version)
+    if user_path(path).suffix == ".osm":
+        return read_lanelet2(path).road_map
+    scenes = _metric_cache_at(path, version)
+    return open_recordings(path, version=version) if scenes is None else scenes
 
 
-def metric_cache_at(path: PathLike, version: str | None) -> Scenes | None:
-    try:
-        store.versions(path)  # First, because it is the quicker to tell on a large folder.
+def _metric_cache_at(path: PathLike, version: str | None) -> Scenes | None:
+    if not holds_scenes(user_path(path)):
+        inside = glob.glob(f"{glob.escape(str(user_path(path)))}/*metric_cache*")  # noqa: PTH207
+        if caches := [name for name in sorted(inside) if holds_scenes(Path(name))]:
+            raise InputError(f"{path} is no dataset itself. Try {some_of(caches)}.")
         return None
-    except InputError:
-        if not holds_scenes(user_path(path)):
-            inside = glob.glob(f"{glob.escape(str(user_path(path)))}/*metric_cache*")  # noqa: PTH207
-            if caches := [name for name in sorted(inside) if holds_scenes(Path(name))]:
-                raise InputError(f"{path} is no dataset itself. Try {some_of(caches)}.") from None
-            return None
     if version is not None:
         raise InputError(f"{path} is a NAVSIM metric cache, which has no versions to choose from.")
     return Scenes(path)

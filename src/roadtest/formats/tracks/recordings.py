@@ -30,10 +30,6 @@ READERS: tuple[str, ...] = (
 _MOST_DEPTH = 6
 
 
-class NoTracks(InputError):
-    """Nothing there is a file of tracks."""
-
-
 @dataclass(frozen=True)
 class Recordings:
     """Iterating reads one recording at a time."""
@@ -66,7 +62,8 @@ def open_recordings(
     if not columns and store.holds_versions(root):
         return Recordings(root, nuscenes.scenes_of(store.open(root, version)))
     with reading(root):
-        root.stat()
+        if not root.exists():
+            raise InputError(f"{root} does not exist. Check the path.")
         files = list(_files_under(root, _MOST_DEPTH)) if root.is_dir() else [root]
     found = [parts for name in READERS if not columns and (parts := _reader(name).find(files))]
     if len(found) > 1:
@@ -75,18 +72,19 @@ def open_recordings(
     parts = found[0] if found else own_table.find(files, columns)
     if not parts:
         tables = sorted({file.parents[1] for file in files if file.name == "scene.json"})
-        remedy = f"Try {some_of(tables)}." if tables else "Unpack the dataset there."
-        raise NoTracks(f"{root} holds no tracks in a format that roadtest reads. {remedy}")
+        remedy = f"Try {some_of(tables)}." if tables else "Unpack the dataset's archives there."
+        raise InputError(f"{root} holds no data in a format that roadtest reads. {remedy}")
     if version is not None:
         raise InputError(f"{root} is {parts[0].format}, which has no versions to choose from.")
     return Recordings(root, [replace(part, alone=len(parts) == 1) for part in parts])
 
 
-def read_part(part: Part) -> Iterator[Recording]:
+def read_part(part: Part, *, advise: bool = True) -> Iterator[Recording]:
+    """With `advise`, an error says how to go on with the dataset's other parts."""
     try:
         yield from _reader(part.reader).read(part)
     except InputError as error:
-        if part.alone:
+        if part.alone or not advise:
             raise
         raise InputError(
             f"{error} To go on without {part.name}, move it away, or give the file or the folder "
