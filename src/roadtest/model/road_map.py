@@ -128,6 +128,7 @@ class RoadMap:
     block: I64 | None = None  # (N,) the block that a lane or a connector belongs to, else -1
     stop_areas: Links | None = None  # Where a connector's light holds traffic.
     stop_signs: StopSigns | None = None
+    blocks_derived: bool = False  # Whether its blocks were made up for a source that has none.
 
     def __repr__(self) -> str:
         return f"<RoadMap {self.name}: {', '.join(layer.name.lower() for layer in self.layers)}>"

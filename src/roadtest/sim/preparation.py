@@ -15,6 +15,7 @@ from roadtest.model.road_map import Layer, RoadMap
 from roadtest.model.scenario import (
     FIRST_STATIC_KIND,
     STEERING,
+    VX,
     Plans,
     Scenario,
     Signals,
@@ -23,7 +24,7 @@ from roadtest.model.scenario import (
 from roadtest.sim.network import Network, network_of
 from roadtest.sim.planners.pdm import NAVSIM_1, NAVSIM_2, PdmPlanner
 from roadtest.sim.planners.pdm.settings import STEP_S
-from roadtest.sim.planners.pdm.surroundings import SEEN_LAYERS
+from roadtest.sim.planners.pdm.surroundings import seen_layers
 
 _HISTORY_STEPS, _HUMAN_STRIDE, _STEPS_PAST_HORIZON = 15, 5, 10
 
@@ -43,7 +44,10 @@ def scenario_of(episode: Episode, rules: Rules = V2) -> Scenario:
     driver = PdmPlanner(variant=variant).driver_for(seen)
 
     box, road_map = box_around(moment.ego, episode.vehicle), episode.road_map
-    areas = _areas_around(network, box.x, box.y, variant.radius_m)
+    radius_m = variant.radius_m
+    if road_map.blocks_derived:  # On a motorway, a plan goes further than NAVSIM looks.
+        radius_m = max(radius_m, radius_m / 2 + abs(moment.ego[VX]) * rules.steps * STEP_S)
+    areas = _areas_around(network, box.x, box.y, radius_m)
     ids = [road_map.ids[row] for row in areas.tolist()]
     tracks, track = _tracks(episode, steps)
     return Scenario(
@@ -66,13 +70,13 @@ def scenario_of(episode: Episode, rules: Rules = V2) -> Scenario:
 
 
 def _areas_around(network: Network, x: float, y: float, radius_m: float) -> I64:
-    rows = network.around(x, y, radius_m, SEEN_LAYERS)
+    rows = network.around(x, y, radius_m, seen_layers(network.road_map))
     layer = network.road_map.layer[rows]
     roads, others = (
         rows[layer == Layer.ROAD],
         rows[(layer != Layer.ROAD) & (layer != Layer.ROAD_CONNECTOR)],
     )
-    return np.concatenate([roads, network.lanes_of(rows), others])
+    return np.concatenate([roads, network.graph.edges_of(rows), others])
 
 
 def _tracks(episode: Episode, steps: slice) -> tuple[Tracks, I64]:
@@ -89,7 +93,7 @@ def _tracks(episode: Episode, steps: slice) -> tuple[Tracks, I64]:
 def _signals(episode: Episode, network: Network, steps: slice) -> Signals:
     """Only lights on the route as it was logged count, although PDM-Closed repairs it."""
     red, road_map = np.isin(episode.lights[steps], RED), episode.road_map
-    counts = red.any(axis=0) & np.isin(network.block[episode.lit_lanes], episode.route)
+    counts = red.any(axis=0) & np.isin(network.graph.block[episode.lit_lanes], episode.route)
     lanes = episode.lit_lanes[counts]
     ids = [road_map.ids[row] for row in lanes.tolist()]
     return Signals(ids, road_map.areas.take(lanes), red.compress(counts, axis=1))

@@ -14,12 +14,11 @@ from roadtest.kernels.rectangles import Rectangle, meet, rectangle_at
 from roadtest.kernels.tree_order import Tree, rank_shapes
 from roadtest.model.episode import Objects
 from roadtest.model.lights import RED
-from roadtest.model.scenario import FIRST_STATIC_KIND
-from roadtest.sim.planners.pdm.settings import STEP_S
+from roadtest.model.scenario import FIRST_STATIC_KIND, VEHICLE
+from roadtest.sim.planners.pdm.settings import STEP_S, Settings
 
 HELD_STEPS = 2  # A forecast moves on, and a leader is chosen, only this often.
-_MOST_OF_KIND = (50, 25, 10, 50)  # Vehicles, pedestrians, two-wheelers, and all that is static.
-MOST_OBJECTS = sum(_MOST_OF_KIND)
+_MOST_VEHICLES, _MOST_PEDESTRIANS, _MOST_STATIC = 50, 25, 50
 _RED = tuple(map(int, RED))
 _COS, _SIN, _DX, _DY = range(4)
 
@@ -34,14 +33,19 @@ class Forecast(NamedTuple):
     pose: F64  # (T, N, 3)
     track: I64
     counts: I64  # (2,) of the first, and of the last: those meet the ego now, and are ignored.
+    most: tuple[int, int, int, int]  # Vehicles, pedestrians, two-wheelers, and all that is static.
+    true_velocity: bool
 
     @staticmethod
-    def empty(steps: int) -> Forecast:
-        count = MOST_OBJECTS
+    def empty(steps: int, settings: Settings) -> Forecast:
+        most = _MOST_VEHICLES, _MOST_PEDESTRIANS, int(settings.most_two_wheelers), _MOST_STATIC
+        count, rules = sum(most), (most, bool(settings.vru_true_velocity))
         numbers = (np.empty(shape) for shape in [(count, 2), count, (count, 4), (steps, count, 3)])
         size_lw_m, speed_mps, motion, pose = numbers
         kind, track = np.empty(count, np.uint8), np.empty(count, np.int64)
-        return Forecast(kind, size_lw_m, speed_mps, motion, pose, track, np.zeros(2, np.int64))
+        return Forecast(
+            kind, size_lw_m, speed_mps, motion, pose, track, np.zeros(2, np.int64), *rules
+        )
 
 
 class RouteLights(NamedTuple):
@@ -68,12 +72,12 @@ def box_at(forecast: Forecast, other: int, step: int) -> Rectangle:
 
 
 @inlined
-def _is_among_nearest(objects: Objects, away_m: F64, at: int) -> bool:
+def _is_among_nearest(objects: Objects, away_m: F64, at: int, found: Forecast) -> bool:
     kind, nearer = min(objects.kind[at], FIRST_STATIC_KIND), 0
     for other in range(len(away_m)):
         before = (away_m[other] < away_m[at]) | ((away_m[other] == away_m[at]) & (other < at))
         nearer += before & (min(objects.kind[other], FIRST_STATIC_KIND) == kind)
-    return bool(nearer < _MOST_OF_KIND[kind])
+    return bool(nearer < found.most[kind])
 
 
 @kernel
@@ -88,12 +92,12 @@ def foresee(
                 away_m[at] = math.inf
     count = touched = 0
     for at in range(len(away_m)):
-        if not (away_m[at] <= radius_m and _is_among_nearest(objects, away_m, at)):
+        if not (away_m[at] <= radius_m and _is_among_nearest(objects, away_m, at, found)):
             continue
         length_m, width_m = objects.size_lw_m[at, 0], objects.size_lw_m[at, 1]
         box = rectangle_at(objects.pose[at], length_m, width_m)
         if meet(ego, box):
-            row, touched = MOST_OBJECTS - 1 - touched, touched + 1
+            row, touched = len(found.kind) - 1 - touched, touched + 1
         else:
             row, count = count, count + 1
         found.track[row] = objects.track[at]
@@ -101,8 +105,9 @@ def foresee(
         if objects.kind[at] >= FIRST_STATIC_KIND or math.isnan(dx + dy):
             dx = dy = 0.0
         speed_mps = math.sqrt(dx * dx + dy * dy)
-        ahead_mps = speed_mps if dx * box.cos + dy * box.sin > 0 else -speed_mps
-        dx, dy = ahead_mps * box.cos, ahead_mps * box.sin
+        if objects.kind[at] == VEHICLE or not found.true_velocity:
+            ahead_mps = speed_mps if dx * box.cos + dy * box.sin > 0 else -speed_mps
+            dx, dy = ahead_mps * box.cos, ahead_mps * box.sin
         found.kind[row], found.speed_mps[row] = objects.kind[at], speed_mps
         found.size_lw_m[row, 0], found.size_lw_m[row, 1] = length_m, width_m
         motion = found.motion[row]
@@ -129,7 +134,7 @@ def rank_obstacles(
     """Objects keep their rows in the tree. After them come those touched, and the red lights."""
     count, touched = forecast.counts[0], forecast.counts[1]
     for at in range(count + touched):
-        box = box_at(forecast, at if at < count else MOST_OBJECTS - 1 - (at - count), step)
+        box = box_at(forecast, at if at < count else len(forecast.kind) - 1 - (at - count), step)
         wide_m = abs(box.cos) * box.half_length + abs(box.sin) * box.half_width
         high_m = abs(box.sin) * box.half_length + abs(box.cos) * box.half_width
         for side, bound_m in enumerate(

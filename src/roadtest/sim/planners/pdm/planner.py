@@ -46,8 +46,9 @@ from roadtest.sim.planners.pdm.forecast import Forecast, RouteLights, foresee, s
 from roadtest.sim.planners.pdm.proposals import Proposals, Setting, propose
 from roadtest.sim.planners.pdm.settings import NAVSIM_2, NUPLAN, STEP_S, STEP_US, Settings, Variant
 from roadtest.sim.planners.pdm.surroundings import Surroundings
+from roadtest.sim.planners.pdm.wariness import closeness
 from roadtest.sim.rollout import RolloutRoom
-from roadtest.sim.routes import RouteLanes, current_lane, lanes_to_follow, repaired_route
+from roadtest.sim.routes import RouteLanes, current_lane, way_from
 from roadtest.sim.scorer import judge_road, passed
 
 _LOOK_AHEAD_STEPS = 9  # Of time to collision.
@@ -68,6 +69,9 @@ class PdmPlanner(Settings):
         return driver
 
 
+PDM_VRU = PdmPlanner(most_two_wheelers=40, vru_true_velocity=True, vru_weight=1.0)
+
+
 class Choice(NamedTuple):
     plan: Trajectory
     scores: F64  # Of the proposals, path by path. The first of the best wins.
@@ -80,15 +84,13 @@ class PdmDriver:
     def __init__(self, settings: Settings, variant: Variant, seen: Observation) -> None:
         network, ego, steps = network_of(seen.road_map), seen.now.ego, variant.rules.steps
         self._settings, self._variant, self._network = settings, variant, network
-        self.route = repaired_route(network, seen.route, ego)
+        self.route, center = way_from(network, seen.route, ego, box_around(ego, seen.vehicle))
         self.lanes = RouteLanes.of(network, self.route)
-        if not len(self.lanes.rows):
+        if not len(center):
             raise InputError(
                 f"Scene {seen.token}: there is no lane on its route or near the ego in the map "
                 f"{seen.road_map.name}, so PDM has nothing to follow. Leave the scene out."
             )
-        start = current_lane(self.lanes, ego, box_around(ego, seen.vehicle))
-        center = network.poses_along(lanes_to_follow(network, self.route, start))
         self.center_line = Shapes.of_chains([center[:, :2]])
 
         listed = np.flatnonzero(np.isin(seen.lit_lanes, self.lanes.rows))
@@ -97,9 +99,11 @@ class PdmDriver:
         center_m = shapely.get_coordinates(shapely.centroid(as_polygons(self._lit_areas)))
         red, entered = np.zeros((2, len(area)), np.bool_)
         lights = RouteLights(listed, area, center_m, red, entered, np.empty_like(area))
-        forecast = Forecast.empty(steps + 1 + _LOOK_AHEAD_STEPS)
+        forecast = Forecast.empty(steps + 1 + _LOOK_AHEAD_STEPS, settings)
         self._setting = Setting(forecast, lights, network.areas, seen.vehicle, settings.driver)
-        self._proposals = Proposals.along(center, settings, variant.plan_steps, len(area))
+        self._proposals = Proposals.along(
+            center, settings, variant.plan_steps, len(forecast.kind), len(area)
+        )
         self._room = RolloutRoom(seen.vehicle, STEP_S, steps, len(self._proposals.state))
         self._surroundings = Surroundings(network, self.lanes.rows, variant)
         self._ignored: I64 = np.empty(0, np.int64)  # Tracks that have touched the ego.
@@ -109,8 +113,8 @@ class PdmDriver:
         setting, proposals, variant, ego = self._setting, self._proposals, self._variant, now.ego
         box, steps = box_around(ego, setting.vehicle), variant.rules.steps
         self._look(now, box)
-        limit_mps = float(self._network.speed_limit_mps[current_lane(self.lanes, ego, box)])
-        limit_mps = limit_mps if limit_mps > 0 else float(self._settings.fallback_limit_mps)
+        limit_mps = float(self._network.graph.limit_mps[current_lane(self.lanes, ego, box)])
+        limit_mps = limit_mps or float(self._settings.fallback_limit_mps)
         given = setting, proposals, ego, limit_mps
         propose(*given, (0, len(proposals.state)), (0, steps))
         scores, collision_step = self._score(ego, box)
@@ -159,7 +163,11 @@ class PdmDriver:
         terms[COMFORT], terms[HC] = passed(comfort_step), np.ones(len(comfort_step))
         gained_m, gates = progress_m(self.center_line, boxes), gate(rules, terms)
         terms[EP] = relative_progress(rules, gained_m, gates, np.zeros(1), batch_wide=True)
-        return total(rules, terms), met.collision_step
+        scores, settings = total(rules, terms), self._settings
+        if settings.vru_weight:
+            near = closeness(boxes, forecast, settings.vru_margin_m, settings.vru_foresight_s)
+            scores *= np.exp(-settings.vru_weight * near)
+        return scores, met.collision_step
 
 
 def _emergency_mps(ego: F64, center_m: float) -> float:

@@ -23,7 +23,6 @@ from roadtest.sim.corridors import NO_POLYGON, Course, first_near, gap_within_m,
 from roadtest.sim.idm import Driver, idm_acceleration
 from roadtest.sim.planners.pdm.forecast import (
     HELD_STEPS,
-    MOST_OBJECTS,
     Forecast,
     RouteLights,
     box_at,
@@ -51,12 +50,12 @@ class Proposals(NamedTuple):
     tree: Tree
 
     @staticmethod
-    def along(center: F64, settings: Settings, steps: int, lights: int) -> Proposals:
+    def along(center: F64, settings: Settings, steps: int, objects: int, lights: int) -> Proposals:
         left = np.column_stack([-np.sin(center[:, 2]), np.cos(center[:, 2]), np.zeros(len(center))])
         vertices = center + np.array(settings.offsets_m, np.float64)[:, None, None] * left
         vertices[..., HEADING] = np.unwrap(center[:, HEADING])
         dx, dy = (np.diff(vertices[..., axis], prepend=vertices[:, :1, axis]) for axis in (X, Y))
-        count, most = len(vertices) * len(settings.speed_shares), MOST_OBJECTS + lights
+        count, most = len(vertices) * len(settings.speed_shares), objects + lights
         return Proposals(
             vertices,
             np.cumsum(np.sqrt(dx * dx + dy * dy), axis=1),

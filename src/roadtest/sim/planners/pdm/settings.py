@@ -50,6 +50,12 @@ class Settings:
     headway_s: float = 1.5
     acceleration_mps2: float = 1.5
     braking_mps2: float = 3.0
+    most_two_wheelers: int = 10  # The nearest are forecast.
+    # A VRU is a pedestrian or a two-wheeler.
+    vru_true_velocity: bool = False  # Otherwise it is expected to move along its heading.
+    vru_weight: float = 0.0  # Of passing one closely, whoever would be at fault.
+    vru_margin_m: float = 1.0  # The gap at which that ceases to count.
+    vru_foresight_s: float = 2.0  # In which it fades by a factor e.
     variant: Variant | None = None  # By default nuPlan's in closed loop, and otherwise NAVSIM 2's.
 
     def __post_init__(self) -> None:
@@ -59,9 +65,9 @@ class Settings:
                 f"Give at least one of each, and at most {_MOST_PROPOSALS:,} pairs."
             )
         for name, value in vars(self).items():
-            may_be_zero = name in ("offsets_m", "headway_s")
+            may_be_zero = name in ("offsets_m", "headway_s", "most_two_wheelers", "vru_weight")
             numbers = np.abs(value) if name == "offsets_m" else np.array(value)
-            if name != "variant" and not np.all(
+            if name not in ("variant", "vru_true_velocity") and not np.all(
                 (numbers >= 0 if may_be_zero else numbers > 0) & (numbers < 1000)
             ):
                 least = "" if name == "offsets_m" else " from 0" if may_be_zero else " above 0"
