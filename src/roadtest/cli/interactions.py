@@ -29,7 +29,7 @@ def interactions(
         Optional[list[float]],
         typer.Option(
             metavar="M2",
-            help="The site's area: once, or once for each dataset.  [default: each window's bounds]",
+            help="The site's area: once, or for each dataset.  [default: each window's bounds]",
         ),
     ] = None,
     windows: Annotated[

@@ -41,19 +41,15 @@ def hook_turns(travel: Travel) -> tuple[I64, I64]:
         x, y = recording.position_m[travel.further(rows, distance_m)].T
         return np.asarray(x + 1j * y)
 
-    came_by, left_by = place(stop, -12.0), place(go, 5.0)
-    approach, departure = came_by - place(stop, -20.0), place(go, 15.0) - left_by
-    turn_deg = np.angle(departure * approach.conj(), deg=True)
-    outward_m = [
-        -np.sign(turn_deg) * _left_of(came_by, approach, place(stop, -back_m))
-        for back_m in (0.0, 2.0, 4.0)
-    ]
-    hooked = (
-        (np.minimum(np.abs(approach), np.abs(departure)) >= 4)
-        & (np.abs(np.abs(turn_deg) - 90) <= 30)
-        & (np.max(outward_m, axis=0) >= 1)
-        & (np.abs(_left_of(left_by, departure, place(go, 0.0))) <= 3)
-    )
+    left_by, hooked = place(go, 5.0), np.zeros(len(stop), np.bool_)
+    departure, swing = place(go, 15.0) - left_by, [place(stop, -back_m) for back_m in (0, 2, 4)]
+    for back_m in (12, 20, 28):  # The swing may be short or long.
+        came_by = place(stop, -back_m)
+        approach = came_by - place(stop, -back_m - 8)
+        turn_deg = np.angle(departure * approach.conj(), deg=True)
+        outward_m = (-np.sign(turn_deg) * _left_of(came_by, approach, np.array(swing))).max(axis=0)
+        hooked |= (np.abs(approach) >= 4) & (np.abs(np.abs(turn_deg) - 90) <= 30) & (outward_m >= 1)
+    hooked &= (np.abs(departure) >= 4) & (np.abs(_left_of(left_by, departure, place(go, 0))) <= 3)
     first, last = travel.further(stop[hooked], -5.0), travel.further(go[hooked], 5.0)
     # A rider who edges forward stops twice in one turn.
     again = np.flatnonzero(first[1:] <= last[:-1])
@@ -91,11 +87,11 @@ def reverse_flows(travel: Travel) -> tuple[I64, I64]:
     ahead = np.searchsorted(lines.station_m, lines.station_m[begin] + station_m)
     ahead = np.clip(ahead, begin + 1, end - 1)
     dx, dy = (lines.points_m[ahead] - lines.points_m[ahead - 1]).T
-    vx, vy = recording.velocity_mps[marks[mark]].T
+    vx, vy = (points_m - recording.position_m[marks - 1])[mark].T
     angle_deg = np.degrees(np.arctan2(np.abs(dx * vy - dy * vx), dx * vx + dy * vy))
     against = np.zeros(len(marks), np.bool_)
     # Maps draw a cycle path for both directions as one line.
-    against[mark[(angle_deg > 135) & (road_map.layer[lane] != Layer.BIKE_LANE)]] = True
+    against[mark[(angle_deg > 150) & (road_map.layer[lane] != Layer.BIKE_LANE)]] = True
     against[mark[angle_deg < 60]] = False
     first, last = travel.runs(marks, against)
     far = travel.station_m[last] - travel.station_m[first] >= 10
