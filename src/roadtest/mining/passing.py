@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, U8
+from roadtest.base.arrays import F64, I64, U8, Mask
 from roadtest.kernels.jit import inlined, kernel
 from roadtest.metrics.interactions.states import (
     collected,
@@ -35,7 +35,9 @@ class Passes(NamedTuple):
 def find_passes(travel: Travel) -> Passes:
     recording = travel.recording
     states = states_of(recording)
-    tracks = states.track_start, np.array(recording.kind, np.uint8), *contemporaries(recording)
+    drives = np.maximum.reduceat(travel.speed_mps, states.track_start[:-1]) >= _UNDER_WAY_MPS
+    kind = np.array(recording.kind, np.uint8)
+    tracks = states.track_start, kind, drives, *contemporaries(recording)
     motion = states.frame, rectangles_of(states), travel.speed_mps
     squeezed = np.zeros(len(states.frame), np.uint8)
 
@@ -49,15 +51,15 @@ def find_passes(travel: Travel) -> Passes:
 
 @kernel
 def _passes(
-    tracks: tuple[I64, U8, I64, I64], motion: tuple[I64, F64, F64], squeezed: U8, rows: F64
+    tracks: tuple[I64, U8, Mask, I64, I64], motion: tuple[I64, F64, F64], squeezed: U8, rows: F64
 ) -> int:
-    start, kind, order, stop = tracks
+    start, kind, drives, order, stop = tracks
     found = 0
     for place in range(len(order)):
         for other in range(place + 1, stop[place]):
             for way in range(2):
                 i, j = (order[place], order[other]) if way else (order[other], order[place])
-                if kind[i] != PEDESTRIAN and kind[j] != PEDESTRIAN:
+                if drives[i] and kind[i] != PEDESTRIAN and kind[j] != PEDESTRIAN:
                     filters = kind[i] == TWO_WHEELER and kind[j] == VEHICLE
                     found = _follow(start, motion, i, j, filters, squeezed, rows, found)
     return found

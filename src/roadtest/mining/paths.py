@@ -47,9 +47,14 @@ def hook_turns(travel: Travel) -> tuple[I64, I64]:
         came_by = place(stop, -back_m)
         approach = came_by - place(stop, -back_m - 8)
         turn_deg = np.angle(departure * approach.conj(), deg=True)
-        outward_m = (-np.sign(turn_deg) * _left_of(came_by, approach, np.array(swing))).max(axis=0)
-        hooked |= (np.abs(approach) >= 4) & (np.abs(np.abs(turn_deg) - 90) <= 30) & (outward_m >= 1)
+        outward_m = -np.sign(turn_deg) * _left_of(came_by, approach, np.array(swing))
+        swung = (outward_m.max(axis=0) >= 1) & (outward_m[0] >= -1)
+        hooked |= swung & (np.abs(approach) >= 4) & (np.abs(np.abs(turn_deg) - 90) <= 30)
     hooked &= (np.abs(departure) >= 4) & (np.abs(_left_of(left_by, departure, place(go, 0))) <= 3)
+    # Turning back from the swing makes the corner sharper than an ordinary one.
+    before = [travel.further(stop, -back_m) for back_m in range(0, 14, 2)]
+    sharpest_rad = np.abs(travel.turned_rad[np.array(before)] - travel.turned_rad[travel.further(go, 15.0)])
+    hooked &= np.degrees(sharpest_rad.max(axis=0)) >= 105
     first, last = travel.further(stop[hooked], -5.0), travel.further(go[hooked], 5.0)
     # A rider who edges forward stops twice in one turn.
     again = np.flatnonzero(first[1:] <= last[:-1])
