@@ -13,14 +13,15 @@ _MOST_POINTS = 2000
 
 def middle_lines(left: Shapes, right: Shapes) -> Shapes:
     """The mean of the two lines, each resampled evenly, with points at most a metre apart."""
-    longer_m = np.maximum(_lengths_m(left), _lengths_m(right))
-    counts = np.clip(np.ceil(longer_m / _STEP_M) + 1, 2, _MOST_POINTS).astype(np.int64)
-    start = starts_of(counts)
-    strip = group_of_rows(start)
-    share = (np.arange(start[-1]) - start[strip]) / (counts[strip] - 1)
-    middle_m = (_along(left, start, share) + _along(right, start, share)) / 2
-    z_m = middle_m[:, 2].copy() if middle_m.shape[1] == 3 else None
-    return Shapes(np.arange(len(left) + 1), start, np.ascontiguousarray(middle_m[:, :2]), z_m)
+    longer_m = np.maximum(lengths_m(left), lengths_m(right))
+    start, share = _even_shares(longer_m, _STEP_M)
+    return _lines_of(start, (_along(left, start, share) + _along(right, start, share)) / 2)
+
+
+def resampled(lines: Shapes, step_m: float) -> Shapes:
+    """Each from end to end in even steps of at most that length."""
+    start, share = _even_shares(lengths_m(lines), step_m)
+    return _lines_of(start, _along(lines, start, share))
 
 
 def rings_between(left: Shapes, right: Shapes) -> Shapes:
@@ -37,7 +38,19 @@ def rings_between(left: Shapes, right: Shapes) -> Shapes:
     return Shapes(np.arange(len(left) + 1), start, points_m, z_m)
 
 
-def _lengths_m(lines: Shapes) -> F64:
+def _even_shares(length_m: F64, step_m: float) -> tuple[I64, F64]:
+    counts = np.clip(np.ceil(length_m / step_m) + 1, 2, _MOST_POINTS).astype(np.int64)
+    start = starts_of(counts)
+    strip = group_of_rows(start)
+    return start, (np.arange(start[-1]) - start[strip]) / (counts[strip] - 1)
+
+
+def _lines_of(start: I64, points_m: F64) -> Shapes:
+    z_m = points_m[:, 2].copy() if points_m.shape[1] == 3 else None
+    return Shapes(np.arange(len(start)), start, np.ascontiguousarray(points_m[:, :2]), z_m)
+
+
+def lengths_m(lines: Shapes) -> F64:
     return lines.station_m[lines.point_start[1:] - 1] - lines.station_m[lines.point_start[:-1]]
 
 

@@ -33,6 +33,26 @@ class Shapes:
             np.concatenate([np.empty((0, 2)), *chains]),
         )
 
+    @staticmethod
+    def empty(count: int) -> Shapes:
+        return Shapes(np.zeros(count + 1, np.int64), np.zeros(1, np.int64), np.empty((0, 2)))
+
+    @staticmethod
+    def joined(*parts: Shapes) -> Shapes:
+        """Those of each in turn. Beside parts with heights, the others are at 0."""
+        heights = [np.zeros(len(p.points_m)) if p.z_m is None else p.z_m for p in parts]
+        return Shapes(
+            starts_of(np.concatenate([np.diff(part.chain_start) for part in parts])),
+            starts_of(np.concatenate([np.diff(part.point_start) for part in parts])),
+            np.concatenate([part.points_m for part in parts]),
+            None if all(part.z_m is None for part in parts) else np.concatenate(heights),
+        )
+
+    def replacing(self, shapes: I64, others: Shapes) -> Shapes:
+        order = np.arange(len(self))
+        order[shapes] = len(self) + np.arange(len(shapes))
+        return Shapes.joined(self, others).take(order)
+
     def __len__(self) -> int:
         return len(self.chain_start) - 1
 

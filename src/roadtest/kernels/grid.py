@@ -261,3 +261,42 @@ def polygon_met(grid: Grid, box: Rectangle, chosen: Mask) -> int:
                 return shape
         previous, run = shape, grid.runs[run, _NEXT]
     return -1
+
+
+def crossings(
+    grid: Grid, points_m: F64, direction: F64, reach_m: float
+) -> tuple[I64, I64, I64, F64]:
+    """Where lines through (K, 2) points along unit vectors meet edges, within the grid's reach.
+
+    For each meeting: the point, the shape, the edge's first point, and the signed distance.
+    """
+    count = 8 * len(points_m)
+    while True:
+        found, along_m = np.empty((3, count), np.int64), np.empty(count)
+        count = _crossings(grid, points_m, direction, float(reach_m), found, along_m)
+        if count <= len(along_m):
+            return found[0, :count], found[1, :count], found[2, :count], along_m[:count]
+
+
+@kernel
+def _crossings(
+    grid: Grid, points_m: F64, direction: F64, reach_m: float, found: I64, along_m: F64
+) -> int:
+    points, runs, count = grid.points_m, grid.runs, 0
+    for point in range(len(points_m)):
+        x, y = points_m[point, 0], points_m[point, 1]
+        cos, sin, cell = direction[point, 0], direction[point, 1], _cell(grid, x, y)
+        run = grid.head[cell] if cell >= 0 else -1
+        while run >= 0:
+            for edge in range(runs[run, _FIRST], runs[run, _END]):
+                x0, y0 = points[edge, 0] - x, points[edge, 1] - y
+                x1, y1 = points[edge + 1, 0] - x, points[edge + 1, 1] - y
+                side0, side1 = y0 * cos - x0 * sin, y1 * cos - x1 * sin
+                if (side0 > 0) != (side1 > 0):
+                    away_m = (x0 * y1 - x1 * y0) / (side1 - side0)
+                    if abs(away_m) <= reach_m and count < len(along_m):
+                        found[0, count], found[1, count] = point, runs[run, _SHAPE]
+                        found[2, count], along_m[count] = edge, away_m
+                    count += abs(away_m) <= reach_m
+            run = runs[run, _NEXT]
+    return count

@@ -81,3 +81,12 @@ def pieces_of(geometries: Array, dimension: int) -> tuple[I64, Shapes]:
         chains = shapely.get_rings(chains)
     point_start = starts_of(shapely.get_num_coordinates(chains))
     return owner[kept], Shapes(starts_of(counts), point_start, shapely.get_coordinates(chains))
+
+
+def sound_polygons(shapes: Shapes) -> Array:
+    """Valid shapely objects, without the points that lie on straight lines."""
+    outlines = as_polygons(shapes)
+    polygons: Array = shapely.simplify(outlines, 0.01, preserve_topology=False)
+    crossed = ~shapely.is_valid(outlines)  # Simplifying may drop half of one.
+    polygons[crossed] = shapely.buffer(shapely.make_valid(outlines[crossed]), 0)
+    return polygons

@@ -54,6 +54,7 @@ class Style(enum.IntEnum):
     MEDIAN = 16
 
 
+LANE_LAYERS = (Layer.LANE, Layer.CONNECTOR, Layer.BIKE_LANE)
 LINE_LAYERS = (
     Layer.ROAD_DIVIDER,
     Layer.LANE_DIVIDER,
@@ -91,9 +92,12 @@ class Links:
         rows = np.array([row for rows in lists for row in rows], np.int64)
         return Links(starts_of([len(rows) for rows in lists]), rows)
 
+    def pairs(self) -> I64:
+        """(2, L) sources and targets."""
+        return np.array([group_of_rows(self.start), self.rows], np.int64)
+
     def reversed(self) -> Links:
-        source = group_of_rows(self.start).astype(np.int64)
-        return Links.of_pairs(len(self.start) - 1, self.rows, source)
+        return Links.of_pairs(len(self.start) - 1, *self.pairs()[::-1])
 
     def __getitem__(self, area: int) -> I64:
         return self.rows[self.start[area] : self.start[area + 1]]

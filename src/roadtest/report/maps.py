@@ -18,16 +18,21 @@ if TYPE_CHECKING:
 # From the bottom up.
 COLORS = {
     Layer.DRIVABLE: "#c9ced6",
+    Layer.DRIVEWAY: "#d5d9df",
     Layer.STREET: "#b4bcc8",
     Layer.INTERSECTION: "#9db4d6",
     Layer.ROAD: "#a5afbd",
+    Layer.ROAD_CONNECTOR: "#96abc9",
     Layer.CAR_PARK: "#d9c7a0",
     Layer.LANE: "#7f8da1",
     Layer.CONNECTOR: "#8fa8c9",
     Layer.BIKE_LANE: "#7fc4b2",
     Layer.WALKWAY: "#a9cf9a",
     Layer.CROSSWALK: "#f2d464",
+    Layer.SPEED_BUMP: "#c7a35a",
     Layer.STOP_LINE: "#e58a7b",
+    Layer.STOP_BAR: "#c94f3d",
+    Layer.ROAD_EDGE: "#11161d",
     Layer.ROAD_DIVIDER: "#d98e04",
     Layer.LANE_DIVIDER: "#2f3a4a",
     Layer.TRAFFIC_LIGHT: "#c2185b",
@@ -42,8 +47,12 @@ def draw_map(
     window: Sequence[float] | None = None,
     alpha: float = 0.8,
 ) -> None:
-    """By default every layer but connectors, which hide the intersections."""
-    usual = [layer for layer in COLORS if layer != Layer.CONNECTOR]
+    """By default every layer but connectors where they would hide intersections."""
+    from roadtest.maps.outlines import with_outlines
+
+    road_map = with_outlines(road_map)
+    hidden = (Layer.CONNECTOR, Layer.ROAD_CONNECTOR) * (Layer.INTERSECTION in road_map.layers)
+    usual = [layer for layer in COLORS if layer not in hidden]
     for layer in usual if layers is None else layers:
         draw_shapes(ax, shapes_of(road_map, [layer]), layer, alpha=alpha)
     ax.set_aspect("equal")

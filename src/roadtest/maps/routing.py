@@ -1,0 +1,213 @@
+"""From a vehicle's path to the lanes that it took, and to a route of blocks."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from roadtest.base.arrays import F64, I64, Mask
+from roadtest.base.errors import InputError
+from roadtest.geometry.ribbons import lengths_m
+from roadtest.kernels.angles import cos_sin
+from roadtest.kernels.jit import kernel
+from roadtest.kernels.polylines import locate, project
+from roadtest.maps.remembering import once_per_map
+from roadtest.maps.sections import lanes_of
+from roadtest.model.road_map import Links, RoadMap
+
+# A pose is on a lane if it is this near to the centre line, and this well aligned with it.
+_REACH_M, _ALIGNED = 5.0, math.cos(math.radians(65))
+_STEP_M = 1.0
+# Costs, in square metres away from a centre line.
+_OFF_LANES, _PER_TURN, _ONWARD, _LANE_CHANGE, _JUMP = 40.0, 20.0, 0.01, 8.0, 40.0
+
+
+class _Lines(NamedTuple):
+    points_m: F64
+    station_m: F64
+    start: I64
+    bounds_m: F64
+
+
+class _Graph(NamedTuple):
+    rows: I64  # (L,) the lanes for cars
+    lines: _Lines  # (L,)
+    length_m: dict[int, float]  # This and the rest are by row.
+    way: dict[int, complex]  # The unit vector from a lane's start to its end.
+    onward: dict[int, list[int]]
+    beside: dict[int, list[int]]
+
+
+@once_per_map
+def _graph_of(road_map: RoadMap) -> _Graph:
+    rows, lines = lanes_of(road_map, cars=True)
+    real = np.flatnonzero(lengths_m(lines) > 0)
+    rows, lines = rows[real], lines.take(real)
+    lanes, start = rows.tolist(), lines.shape_start
+    x, y = (lines.points_m[start[1:] - 1] - lines.points_m[start[:-1]]).T
+
+    def linked(*links: Links | None) -> dict[int, list[int]]:
+        found: dict[int, list[int]] = {lane: [] for lane in lanes}
+        for one in filter(None, links):
+            for source, target in one.pairs().T.tolist():
+                if source in found and target in found:
+                    found[source].append(target)
+        return found
+
+    return _Graph(
+        rows,
+        _Lines(lines.points_m, lines.station_m, start, lines.bounds_m),
+        dict(zip(lanes, lengths_m(lines).tolist())),
+        dict(zip(lanes, ((x + 1j * y) / np.maximum(np.hypot(x, y), 1e-9)).tolist())),
+        linked(road_map.successors),
+        linked(road_map.left_neighbors, road_map.right_neighbors),
+    )
+
+
+def on_lanes(road_map: RoadMap, pose: F64) -> Mask:
+    """Whether each of (N, 3) poses is near a lane for cars that runs its way."""
+    lines, found = _graph_of(road_map).lines, np.zeros(len(pose), np.bool_)
+    for first in range(0, len(pose), 256):
+        found[first : first + 256] = np.isfinite(_fits(lines, pose[first : first + 256])[1]).any(1)
+    return found
+
+
+def lanes_along(road_map: RoadMap, pose: ArrayLike) -> I64:
+    """The rows of the lanes that (T, 3) poses drive through, in order.
+
+    They are the likeliest sequence as a whole, which follows links and changes lane seldom.
+    Poses that are NaN or off the lanes add nothing.
+    """
+    path = np.asarray(pose, np.float64)
+    if path.ndim != 2 or path.shape[1] != 3:
+        raise InputError(f"The poses have the shape {path.shape}. Give (T, 3): x, y and heading.")
+    graph, path = _graph_of(road_map), path[np.isfinite(path).all(axis=1)]
+    # A pose for each metre, so that a wait counts for no more than a drive past.
+    metres = np.cumsum(np.hypot(*np.diff(path[:, :2], axis=0, prepend=path[:1, :2]).T)) // _STEP_M
+    near, cost = _fits(graph.lines, path[np.diff(metres, prepend=-1) > 0])
+    met = np.isfinite(cost).any(axis=0)
+    lanes = graph.rows[near[met]].tolist()
+    if not lanes:
+        return np.empty(0, np.int64)
+    column, change = (
+        {lane: at for at, lane in enumerate(lanes)},
+        np.full((len(lanes) + 1,) * 2, _JUMP),
+    )
+    for at, lane in enumerate(lanes):
+        ahead = _just_ahead(graph, lane)
+        aside = [other for one in (lane, *ahead) for other in graph.beside[one]]
+        aside += [other for one in graph.beside[lane] for other in graph.onward[one]]
+        for others, price in (aside, _LANE_CHANGE), (ahead, _ONWARD), ([lane], 0.0):
+            change[[column[other] for other in others if other in column], at] = price
+    change[-1, -1] = 0
+    cost = np.column_stack([cost[:, met], np.full(len(cost), _OFF_LANES)])
+    chosen = np.empty(len(cost), np.int64)
+    _cheapest_way(np.ascontiguousarray(cost), change, np.empty(cost.shape, np.int64), chosen)
+    driven: list[int] = []
+    for lane in [lanes[at] for at in chosen.tolist() if at < len(lanes)]:
+        if not driven or lane != driven[-1]:
+            driven += _just_ahead(graph, driven[-1]).get(lane, [lane]) if driven else [lane]
+    return np.array(driven, np.int64)
+
+
+def _just_ahead(graph: _Graph, lane: int) -> dict[int, list[int]]:
+    """The way to each lane that the next pose may be on, since a short one can be passed over."""
+    ways = {after: [after] for after in graph.onward[lane]}
+    for after in graph.onward[lane]:
+        if graph.length_m[after] < 4 * _STEP_M:
+            ways = {later: [after, later] for later in graph.onward[after]} | ways
+    return ways
+
+
+def route_along(road_map: RoadMap, pose: F64, spare_m: float) -> I64:
+    """The blocks of a path on a map from `for_driving`, and then `spare_m` straight on."""
+    graph, block = _graph_of(road_map), road_map.block
+    lanes = lanes_along(road_map, pose).tolist()
+    if block is None or not lanes:
+        return np.empty(0, np.int64)
+    route = dict.fromkeys(block[lanes].tolist())
+    while spare_m > 0 and (
+        ways := [at for at in graph.onward[lanes[-1]] if block[at] not in route]
+    ):
+        here = graph.way[lanes[-1]].conjugate()
+        lanes.append(max(ways, key=lambda at: (graph.way[at] * here).real + bool(graph.onward[at])))
+        route[block[lanes[-1]]] = None
+        spare_m -= graph.length_m[lanes[-1]]
+    return np.array(list(dict.fromkeys(block[_with_own_lane(graph, block, lanes)])), np.int64)
+
+
+def _with_own_lane(graph: _Graph, block: I64, lanes: list[int]) -> list[int]:
+    """Add the first lane's continuation for as far as it keeps beside these.
+
+    IDM and PDM never change lane, and would stop where the block that the driver left ends.
+    """
+    place = {block[lane]: at for at, lane in reversed(list(enumerate(lanes)))}
+    own, added, seen = lanes[0], [], set()
+    while own not in seen:
+        seen.add(own)
+        if ways := [lane for lane in graph.onward[own] if block[lane] in place]:
+            own = ways[0]
+        elif beside := [
+            (place[block[other]], lane)
+            for lane in graph.onward[own]
+            for other in graph.beside[lane]
+            if block[other] in place
+        ]:
+            added.append(min(beside))
+            own = added[-1][1]
+    return [lane for _, lane in sorted([*enumerate(lanes), *added], key=lambda pair: pair[0])]
+
+
+def _fits(lines: _Lines, pose: F64) -> tuple[I64, F64]:
+    """The C lanes near (T, 3) poses, and (T, C) costs: infinity where a pose is not on one."""
+    low_m = pose[:, :2].min(axis=0, initial=np.inf) - _REACH_M
+    high_m = pose[:, :2].max(axis=0, initial=-np.inf) + _REACH_M
+    near = np.flatnonzero(
+        ((lines.bounds_m[:, :2] < high_m) & (lines.bounds_m[:, 2:] > low_m)).all(1)
+    )
+    cost = np.full((len(pose), len(near)), np.inf)
+    _fit(lines, near, np.ascontiguousarray(pose), cost)
+    return near, cost
+
+
+@kernel
+def _fit(lines: _Lines, near: I64, pose: F64, cost: F64) -> None:
+    points_m, station_m = lines.points_m, lines.station_m
+    for step in range(len(pose)):
+        x, y = pose[step, 0], pose[step, 1]
+        cos, sin = cos_sin(pose[step, 2])
+        for at in range(len(near)):
+            box_m = lines.bounds_m[near[at]]
+            if max(box_m[0] - x, box_m[1] - y, x - box_m[2], y - box_m[3]) > _REACH_M:
+                continue
+            first, last = lines.start[near[at]], lines.start[near[at] + 1] - 1
+            along_m, away_m = project(points_m, station_m, first, last, x, y)
+            back = locate(station_m, first, last, along_m - 0.5)[0]
+            front = locate(station_m, first, last, along_m + 0.5)[0] + 1
+            dx, dy = points_m[front, 0] - points_m[back, 0], points_m[front, 1] - points_m[back, 1]
+            agreement = (dx * cos + dy * sin) / math.sqrt(dx * dx + dy * dy)
+            if away_m <= _REACH_M and agreement > _ALIGNED:
+                cost[step, at] = away_m * away_m + _PER_TURN * (1 - agreement)
+
+
+@kernel
+def _cheapest_way(cost: F64, change: F64, before: I64, chosen: I64) -> None:
+    """Viterbi's algorithm. `change[to, from]` is a price, and `cost` becomes the running total."""
+    steps, states = cost.shape
+    for step in range(1, steps):
+        for state in range(states):
+            least, before[step, state] = math.inf, state
+            for earlier in range(states if cost[step, state] < math.inf else 0):
+                if cost[step - 1, earlier] + change[state, earlier] < least:
+                    least = cost[step - 1, earlier] + change[state, earlier]
+                    before[step, state] = earlier
+            cost[step, state] += least
+    chosen[-1] = 0
+    for state in range(states):
+        if cost[-1, state] < cost[-1, chosen[-1]]:
+            chosen[-1] = state
+    for step in range(steps - 1, 0, -1):
+        chosen[step - 1] = before[step, chosen[step]]

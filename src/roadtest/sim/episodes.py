@@ -1,0 +1,282 @@
+"""Episodes from any recording: who can drive from where, and the stretch of log for each."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I64, U8
+from roadtest.base.errors import InputError, check_choice
+from roadtest.geometry.plane import placed
+from roadtest.kernels.rectangles import meeting, rectangle_at
+from roadtest.maps.blocks import for_driving
+from roadtest.maps.routing import on_lanes, route_along
+from roadtest.model.episode import Episode
+from roadtest.model.recording import Recording
+from roadtest.model.resampling import STEP_US, at_times
+from roadtest.model.road_map import RoadMap
+from roadtest.model.scenario import (
+    AX,
+    AY,
+    PACIFICA,
+    STATE_FIELDS,
+    STEERING,
+    VEHICLE,
+    VX,
+    YAW_RATE,
+    Vehicle,
+)
+
+Drivers = Literal["auto", "ego", "cars"]
+
+STEPS = 82  # So that 81 states are scored, from 0 to 8 s.
+LEAST_STEPS = 41  # What one of NAVSIM's plans lasts.
+_PAST_STEPS, _LATER_STEPS, _FIT_STEPS = 20, 20, 6
+_PATH_US, _SPARE_S, _BRISK_MPS, _SIGHT_M = 20_000_000, 16.0, 15.0, 80.0
+_CAR_LENGTHS_M, _LEAST_WAY_M = (3.0, 6.5), 5.0
+_NO_CAR = re.compile("bus|truck|trailer|construction|railed", re.IGNORECASE)
+_TRIES_US, _LEAST_PAST_US = 1_000_000, 1_500_000
+
+NO_MAP, NO_LANES, NO_EGO, NO_CARS = "no map", "no lanes", "no ego", "no cars"
+TOO_SHORT, STANDS, OFF_LANES = "logged too briefly", "hardly moves", "off all lanes"
+IN_CONTACT = "starts in contact"
+
+
+class Start(NamedTuple):
+    """The arguments of `episode_of`."""
+
+    track: int
+    frame: int
+    steps: int
+
+
+class Refusal(NamedTuple):
+    recording: str
+    track: str | None  # Its id, unless the whole recording is at fault.
+    reason: str
+
+
+class Starts(NamedTuple):
+    chosen: list[Start]
+    refused: list[Refusal]  # One for each driver that has no start at all.
+
+
+def choose_starts(
+    recording: Recording,
+    *,
+    drivers: Drivers = "auto",
+    steps: int = STEPS,
+    least_steps: int = LEAST_STEPS,
+    every_s: float = 8.0,
+) -> Starts:
+    """A scenario starts at its current frame, and lasts from `least_steps` to `steps`.
+
+    In a log without such a frame, starts have all `steps` and are at least `every_s` apart.
+    `auto` takes a scenario's own ego, and elsewhere every car.
+    """
+    check_choice("drivers", drivers, Drivers)
+    if min(steps, least_steps) < 2 or not every_s > 0:
+        raise InputError("An episode needs at least 2 steps, and starts need some time between.")
+    ego, focus = recording.ego_track, recording.focus
+    only_ego = drivers == "ego" or (drivers == "auto" and ego is not None and focus is not None)
+    tracks = [] if ego is None else [ego]
+    if not only_ego:
+        tracks = sorted({*tracks, *_cars(recording)})
+    road_map = recording.road_map and for_driving(recording.road_map)
+    if road_map is None or road_map.block is None or not tracks:
+        reason = NO_MAP if road_map is None else NO_LANES if road_map.block is None else None
+        return Starts(
+            [], [Refusal(recording.name, None, reason or (NO_EGO if only_ego else NO_CARS))]
+        )
+    starts = Starts([], [])
+    for track in tracks:
+        found = _starts_of(recording, road_map, track, steps, least_steps, round(every_s * 1e6))
+        if isinstance(found, str):
+            starts.refused.append(Refusal(recording.name, recording.ids[track], found))
+        else:
+            starts.chosen.extend(found)
+    return starts
+
+
+def _cars(recording: Recording) -> list[int]:
+    length_m = recording.box_lwh_m[:, 0]
+    sized = (_CAR_LENGTHS_M[0] <= length_m) & (length_m <= _CAR_LENGTHS_M[1])
+    tracks = np.flatnonzero(sized & (recording.kind == VEHICLE)).tolist()
+    return [track for track in tracks if not _NO_CAR.search(recording.labels[track])]
+
+
+def _starts_of(
+    recording: Recording, road_map: RoadMap, track: int, steps: int, least_steps: int, every_us: int
+) -> list[Start] | str:
+    """Or why there are none."""
+    rows = np.arange(*recording.track_start[track : track + 2])
+    frame, focus = recording.frame[rows], recording.focus
+    time_us = recording.frame_us[frame]
+    since_us, until_us = _unbroken_us(time_us)
+    lasts = np.minimum((until_us - time_us + _slack_us(recording)) // STEP_US + 1, steps)
+    if focus is None:
+        aged = np.maximum((time_us - since_us - _LEAST_PAST_US) // _TRIES_US, -1)
+        tried = np.flatnonzero((np.diff(aged, prepend=-1) > 0) & (lasts == steps))
+    else:
+        tried = np.flatnonzero((frame == focus.current_frame) & (lasts >= min(least_steps, steps)))
+    if not len(tried):
+        return TOO_SHORT
+    ends = np.searchsorted(time_us, time_us[tried] + (lasts[tried] - 1) * STEP_US, "right") - 1
+    first, last = _poses(recording, rows[tried]), _poses(recording, rows[ends])
+    given = focus is not None and track == recording.ego_track
+    good = given | (np.hypot(*(last - first)[:, :2].T) >= _LEAST_WAY_M)
+    if not good.any():
+        return STANDS
+    good &= on_lanes(road_map, first) & (given | on_lanes(road_map, last))
+    if not good.any():
+        return OFF_LANES
+    starts, free_us = [], time_us[0]
+    for at in tried[good].tolist():
+        if time_us[at] >= free_us and (given or not _in_contact(recording, track, frame[at])):
+            starts.append(Start(track, int(frame[at]), int(lasts[at])))
+            free_us = time_us[at] + every_us - STEP_US // 2
+    return starts or IN_CONTACT
+
+
+def _slack_us(recording: Recording) -> int:
+    """Frames that are meant to be a step apart count as steps, whatever their clock says."""
+    return STEP_US // 2 * (recording.nominal_step_us == STEP_US)
+
+
+def _unbroken_us(time_us: I64) -> tuple[I64, I64]:
+    """For each of a track's states, when the run without a gap that it is in begins and ends."""
+    step_us = np.diff(time_us)
+    first = np.append(True, step_us > 1.75 * step_us.min(initial=1_000_000))
+    run = np.cumsum(first) - 1
+    return time_us[first][run], time_us[np.roll(first, -1)][run]
+
+
+def _poses(recording: Recording, rows: I64) -> F64:
+    return np.column_stack([recording.position_m[rows], recording.yaw_rad[rows]])
+
+
+def _in_contact(recording: Recording, track: int, frame: int) -> bool:
+    start = recording.track_start
+    there = (recording.frame[start[:-1]] <= frame) & (frame <= recording.frame[start[1:] - 1])
+    rows = recording.states_at(np.flatnonzero(there), np.array(frame))
+    rows = rows[rows >= 0]
+    pose, tracks = _poses(recording, rows), recording.track[rows]
+    box = rectangle_at(pose[tracks == track][0], *_vehicle(recording, track)[:2])
+    return bool(meeting(box, pose, recording.box_lwh_m[tracks, :2].copy())[tracks != track].any())
+
+
+def _vehicle(recording: Recording, track: int) -> Vehicle:
+    """nuPlan's car, scaled. ScenarioNet's nuScenes files swap the ego's length and width."""
+    width_m, length_m = sorted(recording.box_lwh_m[track, :2].tolist())
+    scale = length_m / PACIFICA.length_m
+    return Vehicle(length_m, width_m, scale * PACIFICA.wheel_base_m, scale * PACIFICA.center_m)
+
+
+def episode_of(
+    recording: Recording, ego_track: int, start_frame: int, steps: int = STEPS
+) -> Episode:
+    """At 10 Hz, for as many of `steps` as the track lasts, with up to 2 s before and after."""
+    name, frames = recording.name, len(recording.frame_us)
+    known = 0 <= ego_track < len(recording.ids) and 0 <= start_frame < frames
+    row = int(recording.states_at(np.array(ego_track), np.array(start_frame))) if known else -1
+    if row < 0:
+        raise InputError(f"{name} has no track {ego_track} at frame {start_frame}. {_REMEDY}")
+    token = f"{name}-{recording.ids[ego_track]}-{start_frame}"
+    if ego_track == recording.ego_track and recording.focus is not None:
+        token = name if start_frame == recording.focus.current_frame else token
+    if recording.road_map is None:
+        raise InputError(f"Scene {token} has no map to drive on. {_REMEDY}")
+    part, now = _at_steps(recording, ego_track, start_frame, steps + _LATER_STEPS)
+    if min(steps, len(part.frame_us) - now) < 2:
+        raise InputError(f"Scene {token} lasts for less than 2 steps. {_REMEDY}")
+
+    own = part.ids.index(recording.ids[ego_track])
+    pose = part.dense(np.column_stack([part.position_m, part.yaw_rad]))
+    velocity_mps, vehicle = part.dense(part.velocity_mps), _vehicle(recording, ego_track)
+    ego = _ego_states(part.frame_us, pose[:, own], velocity_mps[:, own], vehicle)
+    fastest_mps = max(_BRISK_MPS, float(ego[:, VX].max()))
+    road_map = for_driving(recording.road_map)
+    path = np.vstack([ego[now, :3], _path_from(recording, row, steps)])
+    route = route_along(road_map, path, _SPARE_S * fastest_mps)
+    if not len(route):
+        raise InputError(f"Scene {token}: the ego is {OFF_LANES} of its map. {_REMEDY}")
+
+    # Those that come into sight of some place that a planner can have reached by then.
+    reach_m = _SIGHT_M + fastest_mps * np.maximum(part.frame_us - part.frame_us[now], 0) / 1e6
+    x, y = pose[..., 0] - ego[now, 0], pose[..., 1] - ego[now, 1]
+    matters = (x * x + y * y < reach_m[:, None] ** 2).any(axis=0)
+    matters[own] = False
+    others = np.flatnonzero(matters)
+    lit_lanes, lights = _lights(recording, road_map, part.frame_us)
+    return Episode(
+        token=token,
+        log=name,
+        vehicle=vehicle,
+        time_us=part.frame_us,
+        now=now,
+        steps=min(steps, len(ego) - now),
+        ego=ego,
+        ids=[part.ids[track] for track in others.tolist()],
+        kind=part.kind[others],
+        size_lw_m=part.box_lwh_m[others, :2].copy(),
+        pose=pose.take(others, axis=1),
+        velocity_mps=velocity_mps.take(others, axis=1),
+        lit_lanes=lit_lanes,
+        lights=lights,
+        road_map=road_map,
+        route=route,
+    )
+
+
+_REMEDY = "Take a start from choose_starts."
+
+
+def _at_steps(recording: Recording, track: int, frame: int, steps: int) -> tuple[Recording, int]:
+    """The steps around a frame through which a track is logged, and which of them that frame is."""
+    frame_us, now_us = recording.frame_us, recording.frame_us[frame]
+    own_us = frame_us[recording.frame[slice(*recording.track_start[track : track + 2])]]
+    since_us, until_us = (ends[own_us.searchsorted(now_us)] for ends in _unbroken_us(own_us))
+    if recording.nominal_step_us == STEP_US and len(own_us) > 1 and np.diff(own_us).min() < 1.5e5:
+        first, last = frame_us.searchsorted([since_us, until_us]).tolist()
+        first = max(first, frame - _PAST_STEPS)
+        return recording.window(first, min(last + 1, frame + steps) - first), frame - first
+    past = int(min((now_us - since_us) // STEP_US, _PAST_STEPS))
+    time_us = now_us + STEP_US * np.arange(-past, min((until_us - now_us) // STEP_US + 1, steps))
+    # With a margin, since some tracks may be logged more slowly than the ego.
+    first, end = frame_us.searchsorted([time_us[0] - 600_000, time_us[-1] + 600_000]).tolist()
+    return at_times(recording.window(first, end - first), time_us), past
+
+
+def _path_from(recording: Recording, row: int, steps: int) -> F64:
+    """The driver's poses from a state on. Those after the episode show which way it was bound."""
+    rows = np.arange(row, recording.track_start[recording.track[row] + 1])
+    time_us = recording.frame_us[recording.frame[rows]]
+    return _poses(recording, rows[time_us < time_us[0] + max(_PATH_US, steps * STEP_US)])
+
+
+def _ego_states(time_us: I64, center: F64, velocity_mps: F64, vehicle: Vehicle) -> F64:
+    """Rates are fitted to the half second up to each step, so that they give nothing away."""
+    ego, heading = np.zeros((len(center), STATE_FIELDS)), center[:, 2]
+    ego[:, :3] = placed(center, np.array([-vehicle.center_m, 0, 0]))
+    ego[:, VX] = velocity_mps[:, 0] * np.cos(heading) + velocity_mps[:, 1] * np.sin(heading)
+    count = min(_FIT_STEPS, len(ego))
+    fitted = np.maximum(np.arange(len(ego)) - count + 1, 0)[:, None] + np.arange(count)
+    time_s = (time_us - time_us[0])[fitted] / 1e6
+    time_s -= time_s.mean(axis=1, keepdims=True)
+    for rate, values in (AX, ego[:, VX]), (YAW_RATE, np.unwrap(heading)):
+        ego[:, rate] = (time_s * values[fitted]).sum(axis=1) / (time_s * time_s).sum(axis=1)
+    ego[:, AY] = ego[:, VX] * ego[:, YAW_RATE]
+    # At a crawl the heading's noise would pass for a sharp turn.
+    curvature = ego[:, AY] / np.maximum(ego[:, VX] ** 2, 1.0)
+    ego[:, STEERING] = np.arctan(vehicle.wheel_base_m * curvature)
+    return ego
+
+
+def _lights(recording: Recording, road_map: RoadMap, time_us: I64) -> tuple[I64, U8]:
+    if recording.lights is None or road_map.block is None:
+        return np.empty(0, np.int64), np.empty((len(time_us), 0), np.uint8)
+    light, lane = recording.lights.lanes.pairs()
+    for_cars = road_map.block[lane] >= 0
+    return lane[for_cars], recording.lights.at(time_us).take(light[for_cars], axis=1)
