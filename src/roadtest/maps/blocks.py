@@ -52,9 +52,8 @@ def for_driving(road_map: RoadMap) -> RoadMap:
     group = np.unique(relations.intersection[lanes[crosses]], return_inverse=True)[1]
     middles = _filled(_merged(paved[crosses], group), kerbs)
     added.append((np.full(len(middles), Layer.INTERSECTION), middles))
-    if Layer.DRIVABLE not in layers:
-        roads = added[0][1].take(np.flatnonzero(is_road))
-        added.append((np.full(len(roads), Layer.DRIVABLE), roads))
+    roads = added[0][1].take(np.flatnonzero(is_road))
+    added.append((np.full(len(roads), Layer.DRIVABLE), roads))  # nuPlan's rules ignore blocks.
 
     layer = road_map.layer.copy()
     layer[lanes] = np.where(crosses, Layer.CONNECTOR, Layer.LANE)
@@ -173,6 +172,7 @@ def _linked(
         layer=layer,
         areas=areas,
         block=block,
+        blocks_derived=True,
         successors=successors,
         predecessors=successors.reversed(),
         left_neighbors=left_neighbors,
