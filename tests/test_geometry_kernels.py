@@ -19,7 +19,7 @@ from roadtest.kernels.linear import product, solve
 from roadtest.kernels.rectangles import Rectangle, meeting, rectangle_at
 from roadtest.metrics.driving.comfort import filtered
 from roadtest.sim import outlines
-from roadtest.sim.paths import paths_along
+from roadtest.sim.paths import trace, with_sides
 from roadtest.sim.profiles import Profiles, fit_profiles
 
 seeds = st.integers(0, 2**32 - 1).map(np.random.default_rng)
@@ -128,7 +128,8 @@ def test_gaps_between_strips(random):
             random.uniform(-6, 6, 2) + np.cumsum(2 * np.c_[np.cos(heading), np.sin(heading)], 0)
         )
     half_m = random.uniform(0.4, 1.2, 2)
-    paths = paths_along(Shapes.of_chains(lines), np.arange(2), half_m, 2 * outlines.OWN_POINTS)
+    traces = trace(np.vstack(lines), np.array([0, 14]), np.array([14, 28]))
+    paths = with_sides(traces, half_m, 2 * outlines.OWN_POINTS)
     found, expected = outlines.Outlines.empty(paths, 2), []
     for which, line_m in enumerate(lines):
         from_m, to_m = 2 * np.sort(random.choice(12, 2, replace=False)) + 1.0

@@ -13,10 +13,13 @@ from roadtest.model.drive import Drive
 from roadtest.model.episode import Episode, Moment, Objects, Observation
 from roadtest.model.scenario import STATE_FIELDS, Plans, Trajectory
 from roadtest.sim.controller import Controller
+from roadtest.sim.nuplan_traffic import NuplanRun
 from roadtest.sim.planners.basic import new_memory
 from roadtest.sim.planners.protocol import Planner, ask
+from roadtest.sim.sound_traffic import SoundRun
 
 TrafficName = Literal["replay", "nuplan", "sound"]
+_REACTIVE: dict[str, type[NuplanRun | SoundRun]] = {"nuplan": NuplanRun, "sound": SoundRun}
 _PAST_STEPS = 20
 
 
@@ -51,7 +54,9 @@ class _Loop:
         self.states[0] = episode.ego[now]
         self.plans: list[Plans | Trajectory] = []
         log = Drive.replayed(episode, self.states)
-        self.pose, self.velocity_mps = log.pose, log.velocity_mps
+        self._traffic = None if traffic == "replay" else _REACTIVE[traffic](episode, len(log.pose))
+        moving = self._traffic or log
+        self.pose, self.velocity_mps = moving.pose, moving.velocity_mps
         self._time_us: list[int] = log.time_us.tolist()
         self._controller, self._memory = Controller(episode.vehicle), new_memory(planner, episode)
         self._route, self._lit_lanes = episode.route.copy(), episode.lit_lanes.copy()
@@ -77,3 +82,5 @@ class _Loop:
             now_us, next_us = self._time_us[step : step + 2]
             state = self.states[step]
             self.states[step + 1] = self._controller.follow(plan, state, now_us, next_us)
+            if self._traffic:
+                self._traffic.advance(step, state)

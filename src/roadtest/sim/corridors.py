@@ -9,12 +9,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from roadtest.base.arrays import F64
+from roadtest.geometry.shapes import Shapes
 from roadtest.kernels.gaps import Polygons, box_gap_m, polygon_gap_m, segment_box
 from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.polylines import between, locate
 from roadtest.kernels.rectangles import Rectangle
 
-NO_POLYGON = -1
+NO_POLYGON, NO_POLYGONS = -1, Polygons.of(Shapes.of_chains([]))
 _FAR_M = 2.0  # Beyond this, a polygon's bounding box is as good as the polygon.
 
 

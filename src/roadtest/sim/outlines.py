@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadtest.base.arrays import I64, Array
+from roadtest.base.arrays import F64, I64, Array
 from roadtest.kernels.jit import inlined
 from roadtest.kernels.polylines import between, bulge_m, foot, locate, project, segment_gap_m
 from roadtest.kernels.rectangles import Rectangle, corner, holds
@@ -78,6 +78,22 @@ def set_box(outlines: Outlines, which: int, box: Rectangle) -> None:
 
 
 @inlined
+def set_ring(outlines: Outlines, which: int, ring: F64) -> None:
+    """A small polygon, within which no other outline lies. A very long ring is thinned."""
+    _clear(outlines, which)
+    record, points, spine = outlines.records[which], outlines.paths.points, which * OWN_POINTS
+    x, y, used, count = ring[0, 0], ring[0, 1], record["used"], min(len(ring), OWN_POINTS - 2)
+    put(points, put(points, spine, x, y), x, y)
+    for at in range(count):
+        point = ring[at * (len(ring) - 1) // (count - 1)]
+        used = put(points, used, point[0], point[1])
+        away_m = math.sqrt((point[0] - x) ** 2 + (point[1] - y) ** 2)
+        record["radius_m"] = max(record["radius_m"], away_m)
+    _end_part(outlines, which, used)
+    record["inner"][0], record["inner"][1] = x, y
+
+
+@inlined
 def add_box(outlines: Outlines, which: int, box: Rectangle) -> None:
     record, points, spine = outlines.records[which], outlines.paths.points, which * OWN_POINTS
     used = record["used"]
@@ -138,6 +154,19 @@ def set_strip(outlines: Outlines, which: int, path: int, from_m: float, to_m: fl
                 used, at = join(paths, at, from_m, to_m, half_m * (1 - 2 * side), used), at + 1
         cap = points[caps + 2 + side]
         _end_part(outlines, which, put(points, used, cap[0], cap[1]))
+
+
+@inlined
+def redraw(outlines: Outlines, which: int) -> None:
+    """A box and any strip again, after the paths have been made longer."""
+    record = outlines.records[which]
+    kept, stations_m = record["box"], record["stations_m"]
+    box = Rectangle(kept[0], kept[1], kept[2], kept[3], kept[4], kept[5])
+    if record["path"] < 0:
+        set_box(outlines, which, box)
+    else:
+        set_strip(outlines, which, record["path"], stations_m[0], stations_m[1])
+        add_box(outlines, which, box)
 
 
 @inlined

@@ -15,34 +15,15 @@ import numpy as np
 from roadtest.base.arrays import F64, Mask
 from roadtest.base.errors import InputError
 from roadtest.geometry.shapes import Shapes
-from roadtest.kernels.angles import cos_sin
-from roadtest.kernels.jit import inlined, kernel
-from roadtest.kernels.polylines import between, locate
+from roadtest.kernels.jit import kernel
 from roadtest.kernels.rectangles import Rectangle, meet, meeting, rectangle_at
 from roadtest.metrics.driving.footprints import box_around
 from roadtest.model.road_map import RoadMap
 from roadtest.model.scenario import HEADING, VEHICLE, VX, VY, Scenario, Tracks, Vehicle, X, Y
 from roadtest.sim.fleet import Fleet, choose_fleet
-from roadtest.sim.idm import Driver, idm_acceleration
-from roadtest.sim.outlines import (
-    OWN_POINTS,
-    Outlines,
-    add_box,
-    gap_m,
-    least_gap_m,
-    middle_y,
-    set_box,
-    set_strip,
-    surely_apart,
-)
-from roadtest.sim.paths import Paths, trace, with_sides
-
-_DRIVER = Driver(
-    least_gap_m=1.0, headway_s=1.5, acceleration_mps2=1.0, braking_mps2=2.0, exponent=4
-)
-_RANGE_M = 100.0
-_THINNEST = 1e-6  # Of its half width: GEOS finds a shorter strip empty.
-_SPEED, _STATION = 3, 4  # Columns of a moving vehicle, after its pose.
+from roadtest.sim.following import COLUMNS, SPEED, move_vehicles, start_vehicles
+from roadtest.sim.outlines import OWN_POINTS, Outlines
+from roadtest.sim.paths import trace, with_sides
 
 
 class Traffic(Protocol):
@@ -82,7 +63,7 @@ class Reactive:
             )
         self._scenario, tracks = scenario, scenario.tracks
         self._fleet = fleet = choose_fleet(
-            scenario, scenario.seen_now, road_map, box_around(scenario.ego, scenario.vehicle)
+            tracks, scenario.seen_now, road_map, scenario.ego, scenario.vehicle
         )
         count = len(fleet.track) + 2  # With the ego, and the corridor ahead of the one that moves.
         lines = road_map.center_lines or Shapes.of_chains([])
@@ -106,47 +87,13 @@ class Reactive:
             scenario.vehicle,
             scenario.step_s,
             tracks.size_lw_m,
-            np.empty((len(fleet.track) + 1, 5)),
+            np.zeros((len(fleet.track), 0), np.bool_),
+            np.empty((len(fleet.track) + 1, COLUMNS)),
             np.ones(len(fleet.track) + 1, np.bool_),
             tracks.pose,
         )
         _park(fleet, tracks.size_lw_m, np.empty((shown, 6)), tracks.pose)
         return tracks
-
-
-@inlined
-def _move_to(paths: Paths, path: int, station_m: float, moving: F64) -> None:
-    segment, share = locate(
-        paths.station_m, paths.start[path], paths.start[path + 1] - 1, station_m
-    )
-    for column in range(3):
-        moving[path, column] = between(paths.vertices, segment, share, column)
-    moving[path, _STATION] = station_m
-
-
-@inlined
-def _leader(outlines: Outlines, own: int, present: Mask) -> tuple[int, float]:
-    """Of the outlines that meet the corridor, which is the last one, the nearest to its own."""
-    corridor, leader, nearest_m = len(present), -1, math.inf
-    for other in range(len(present)):
-        if other == own or not present[other] or surely_apart(outlines, corridor, other):
-            continue
-        if (
-            least_gap_m(outlines, corridor, other) > 0
-            or least_gap_m(outlines, own, other) > nearest_m
-        ):
-            continue
-        apart_m = 0.0
-        for turn in range(2):  # A loop, so that it is compiled once.
-            if apart_m == 0:
-                apart_m = gap_m(
-                    outlines, own if turn else corridor, other, nearest_m if turn else 0.0
-                )
-        # Ties are common, at 0. GEOS's search tree then finds the southernmost first.
-        tied = leader >= 0 and apart_m == nearest_m
-        if apart_m < nearest_m or (tied and middle_y(outlines, other) < middle_y(outlines, leader)):
-            leader, nearest_m = other, apart_m
-    return leader, nearest_m
 
 
 @kernel
@@ -157,48 +104,21 @@ def _roll_out(
     vehicle: Vehicle,
     step_s: float,
     size_lw_m: F64,
+    heeded: Mask,
     moving: F64,
     present: Mask,
     pose: F64,
 ) -> None:
-    """Vehicles move one after another. Each claims its box and the road of its next 1.5 s."""
-    paths, ego = outlines.paths, len(fleet.track)
-    for own in range(ego):
-        size_m = size_lw_m[fleet.track[own]]
-        set_box(outlines, own, rectangle_at(fleet.pose[own], size_m[0], size_m[1]))
-        _move_to(paths, own, fleet.station_m[own], moving)
-        moving[own, _SPEED] = fleet.speed_mps[own]
+    ego = len(fleet.track)
+    start_vehicles(fleet, outlines, size_lw_m, moving)
     for step in range(1, len(pose)):
-        for field in (X, Y, HEADING):
+        for field in (X, Y, HEADING):  # NAVSIM centres the ego's box on the rear axle.
             moving[ego, field] = states[field, step - 1]
-        moving[ego, _SPEED] = math.sqrt(states[VX, step - 1] ** 2 + states[VY, step - 1] ** 2)
-        # NAVSIM centres this box on the rear axle.
-        set_box(outlines, ego, rectangle_at(moving[ego], vehicle.length_m, vehicle.width_m))
+        moving[ego, SPEED] = math.sqrt(states[VX, step - 1] ** 2 + states[VY, step - 1] ** 2)
+        move_vehicles(fleet, outlines, vehicle, step_s, size_lw_m, heeded, moving, present)
         for own in range(ego):
-            dx, dy = moving[own, X] - moving[ego, X], moving[own, Y] - moving[ego, Y]
-            present[own] &= dx * dx + dy * dy <= _RANGE_M * _RANGE_M
-        for own in range(ego):
-            if not present[own]:
-                continue
-            track, at_m, speed_mps = fleet.track[own], moving[own, _STATION], moving[own, _SPEED]
-            length_m, width_m = size_lw_m[track, 0], size_lw_m[track, 1]
-            to_go_m = paths.station_m[paths.start[own + 1] - 1] - at_m
-            set_strip(outlines, ego + 1, own, at_m, math.inf)
-            leader, ahead_m = _leader(outlines, own, present)
-            if leader < 0 or 0 < to_go_m < _THINNEST * width_m / 2:
-                ahead_m, lead_mps = to_go_m - length_m / 2, 0.0
-            else:
-                along = cos_sin(moving[leader, HEADING] - moving[own, HEADING])[0]
-                lead_mps = moving[leader, _SPEED] * along
-            at_m += speed_mps * step_s
-            change = idm_acceleration(_DRIVER, speed_mps, fleet.wanted_mps[own], ahead_m, lead_mps)
-            moving[own, _SPEED] = speed_mps = max(speed_mps + change * step_s, 0.0)
-            _move_to(paths, own, at_m, moving)
-            claimed_m = at_m + length_m / 2 + speed_mps * _DRIVER.headway_s
-            set_strip(outlines, own, own, at_m - length_m / 2, claimed_m)
-            add_box(outlines, own, rectangle_at(moving[own], length_m, width_m))
-            for field in (X, Y, HEADING):
-                pose[step, track, field] = moving[own, field]
+            for field in range(3 if present[own] else 0):
+                pose[step, fleet.track[own], field] = moving[own, field]
 
 
 @kernel
