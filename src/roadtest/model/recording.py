@@ -102,7 +102,8 @@ class Recording:
     def window(self, first: int, count: int) -> Recording:
         """Those frames, and the tracks that are in them, in time that follows their size."""
         base = np.arange(len(self.ids)) * len(self.frame_us)
-        last = min(first + count, len(self.frame_us))
+        last = min(max(first + count, 0), len(self.frame_us))
+        first = min(max(first, 0), last)
         begin, end = np.searchsorted(self._order, [base + first, base + last])
         counts = end - begin
         rows = np.repeat(begin - starts_of(counts)[:-1], counts) + np.arange(counts.sum())

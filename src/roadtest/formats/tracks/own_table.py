@@ -23,6 +23,7 @@ Columns = Union[str, Mapping[str, Union[str, float]], None]
 
 _MICROSECONDS = {"time_s": 1e6, "time_ms": 1e3, "time_us": 1.0, "time_ns": 1e-3}
 _RADIANS = {"heading_rad": 1.0, "heading_deg": np.pi / 180}
+_MOST_RAD = 8 * np.pi
 # Each field with the names that it is known by, the likeliest first.
 _FIELDS = {
     "id": "track_id agent_id object_id vehicle_id track id",
@@ -114,13 +115,21 @@ class _Rows:
         tracks = group_rows(track, [self._ids[code] for code in used.tolist()], frame, where)
         first, label = rows[tracks.first_rows], self._names.get("class")
         angle = next((field for field in _RADIANS if field in self._names), "heading_rad")
+        yaw_rad = stacked(rows, angle)[:, 0] * _RADIANS[angle]
+        # Angles that are not wrapped may grow past any bound, but they do not begin there.
+        if (begin_rad := np.fmax.reduce(np.abs(yaw_rad[tracks.first_rows]))) > _MOST_RAD:
+            raise InputError(
+                f"{self._table.header.path}: {self._names[angle]} reaches "
+                f"{begin_rad / _RADIANS[angle]:g}, which is too much for {angle}. Is it in "
+                "degrees? Then name it as heading_deg in --columns."
+            )
         return tracks.recording(
             name,
             frame_us,
             self._table.texts(label, first) if label else ["vehicle"] * len(first),
             stacked(first, "length", "width", "height"),
             stacked(rows, "x", "y"),
-            stacked(rows, angle)[:, 0] * _RADIANS[angle],
+            yaw_rad,
             stacked(rows, "vx", "vy"),
         )
 

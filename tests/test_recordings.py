@@ -1,0 +1,173 @@
+"""Windows and resampling, worked by hand, and what must hold for every reader on real files."""
+
+import math
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+
+import roadtest
+from roadtest import Layer, MapIndex
+from roadtest.base.arrays import starts_of
+from roadtest.formats.tracks.recordings import open_recordings
+from roadtest.geometry.rotations import angle_between
+from roadtest.model.recording import Focus, Recording
+from roadtest.model.resampling import resample
+from roadtest.model.scenario import PEDESTRIAN, VEHICLE
+
+REAL = [
+    "av2-forecasting",
+    "av2-sensor",
+    "gpudrive",
+    "interaction",
+    "lyft-level5",
+    "nuscenes-keyframe",
+    "nuscenes-mini-train",
+    "nuscenes-mini-val",
+    "scenarionet",
+    "sind/Chongqing",
+    "sind/Xi'an",
+    "t4-sample",
+    "waymo-motion",
+]
+
+
+def made(frame_ms, *tracks):
+    """Each track is its frames. x is the time in milliseconds, and y is the track."""
+    frame, counts = np.concatenate(tracks), [len(track) for track in tracks]
+    frame_us = np.round(1000 * np.array(frame_ms)).astype(np.int64)
+    position_m = np.column_stack([frame_us[frame] / 1000, np.repeat(range(len(tracks)), counts)])
+    names, sizes_m = list("abcdef"[: len(tracks)]), np.ones((len(tracks), 3))
+    kind, yaw_rad = np.zeros(len(tracks), np.uint8), np.zeros(len(frame))
+    start, velocity_mps = starts_of(counts), 2 * position_m
+    return Recording(
+        "made",
+        names,
+        names,
+        kind,
+        sizes_m,
+        start,
+        frame_us,
+        frame,
+        position_m,
+        yaw_rad,
+        velocity_mps,
+    )
+
+
+def frames_of(recording):
+    frames = np.split(recording.frame, recording.track_start[1:-1])
+    return {id: own.tolist() for id, own in zip(recording.ids, frames)}
+
+
+def test_a_window_renumbers_frames_tracks_the_ego_and_the_focus():
+    focus = Focus(3, np.array([0, 2]), np.array([1, 2]), np.array([1]))
+    whole = replace(made(range(0, 600, 100), [0, 1], [1, 2, 4, 5], [3]), ego_track=2, focus=focus)
+    found = whole.window(2, 3)
+    assert frames_of(found) == {"b": [0, 2], "c": [1]}
+    assert (found.frame_us.tolist(), found.ego_track) == ([200_000, 300_000, 400_000], 1)
+    assert found.position_m.tolist() == [[200, 1], [400, 1], [300, 2]]
+    assert (found.focus.current_frame, found.focus.to_predict.tolist()) == (1, [1])
+    assert (found.focus.difficulty.tolist(), found.focus.of_interest.tolist()) == ([2], [0])
+    np.testing.assert_array_equal(
+        found.dense(found.yaw_rad), [[0, np.nan], [np.nan, 0], [0, np.nan]]
+    )
+    last = whole.window(5, 10)
+    assert (frames_of(last), last.ego_track, last.focus) == ({"b": [0]}, None, None)
+    assert len(whole.window(9, 2).frame) == 0
+
+
+def test_resampling_is_by_true_time_and_stays_within_each_track():
+    # 25 Hz. b lies between two new frames, and c misses the frames from 160 to 240 ms.
+    found = resample(made(range(0, 440, 40), range(1, 9), [3, 4], [0, 1, 2, 3, 7, 8, 9, 10]))
+    assert found.frame_us.tolist() == [0, 100_000, 200_000, 300_000, 400_000]
+    assert frames_of(found) == {"a": [1, 2, 3], "c": [0, 1, 3, 4]}
+    np.testing.assert_allclose(found.position_m[:, 0], [100, 200, 300, 0, 100, 300, 400])
+    np.testing.assert_allclose(found.velocity_mps, 2 * found.position_m)
+
+
+def test_resampling_turns_the_short_way_and_keeps_its_input():
+    slow = replace(made([0, 400], [0, 1]), yaw_rad=np.radians([170.0, -170.0]))
+    turn_rad = angle_between(resample(slow).yaw_rad, np.radians([170, 175, 180, -175, -170]))
+    assert turn_rad.max() < 1e-12
+    assert slow.yaw_rad.tolist() == np.radians([170.0, -170.0]).tolist()
+
+
+def test_a_rate_near_ten_hertz_is_resampled_unless_it_is_only_jitter():
+    sind = made(np.arange(2001) * 100.1, range(2001))
+    assert resample(sind).position_m[[1000, -1], 0] == pytest.approx([100_000, 200_200])
+    jittery = replace(made([0, 101, 199], range(3)), nominal_step_us=100_000)
+    assert resample(jittery) is jittery
+
+
+def test_a_track_that_is_logged_more_slowly_than_the_others_has_no_gaps():
+    found = resample(made(range(0, 650, 50), range(13), [0, 6, 12]))
+    assert frames_of(found)["b"] == list(range(7))
+
+
+def test_scenes_of_tables_are_recordings_with_their_ego(town):
+    store, recordings = roadtest.open(town[0]), list(open_recordings(town[0]))
+    assert [each.name for each in recordings] == store.texts("scene", "name")
+    boxes = store.count("sample_annotation") + store.count("sample")
+    assert sum(len(each.frame) for each in recordings) == boxes
+    for recording in recordings:
+        assert recording.ids[recording.ego_track] == "ego"
+        assert_conforms(recording)
+
+
+@pytest.mark.parametrize("folder", REAL)
+def test_real_recordings_conform(folder, reference):
+    recordings = pickle.loads(pickle.dumps(open_recordings(reference / "data" / folder)))
+    for recording in recordings:
+        assert_well_formed(recording)
+        if folder != "t4-sample":  # Its makers' fixture, whose boxes and map are arbitrary.
+            assert_conforms(recording)
+
+
+def assert_well_formed(recording):
+    assert len(set(recording.ids)) == len(recording.labels) == len(recording.track_start) - 1
+    assert (np.diff(recording.frame_us) > 0).all()
+    assert (np.diff(recording.track_start) > 0).all()
+    assert (np.diff(recording.frame)[np.diff(recording.track) == 0] > 0).all()
+    for values in (recording.position_m, recording.velocity_mps, recording.yaw_rad):
+        assert (len(values), values.dtype) == (len(recording.frame), np.float64)
+        assert np.isfinite(values).all()
+
+
+def assert_conforms(recording):
+    """Speeds agree with positions, headings with motion, and moving vehicles lie on the road."""
+    if VEHICLE in recording.kind:
+        length_m, width_m, _ = np.median(recording.box_lwh_m[recording.kind == VEHICLE], axis=0)
+        assert 1.5 < width_m < 2.5 < length_m < 6, recording
+    rows = np.flatnonzero((np.diff(recording.track) == 0) & (np.diff(recording.frame) == 1))
+    if len(recording.frame_us) == 1:
+        return
+    step_s = np.diff(recording.time_us)[rows] / 1e6
+    moved_mps = np.diff(recording.position_m, axis=0)[rows] / step_s[:, None]
+    speed_mps, kind = np.hypot(*moved_mps.T), recording.kind[recording.track[rows]]
+    fast = np.where(kind == VEHICLE, speed_mps > 2, (kind == PEDESTRIAN) & (speed_mps > 0.8))
+    rows, moved_mps, kind = rows[fast], moved_mps[fast], kind[fast]
+    assert len(rows), recording
+    stated_mps = (recording.velocity_mps[rows] + recording.velocity_mps[rows + 1]) / 2
+    # Datasets smooth their velocities, so single steps scatter. A wrong unit or axis is a bias.
+    ratio = (stated_mps @ [1, 1j]) / (moved_mps @ [1, 1j])
+    assert abs(np.median(ratio.real) - 1) < 0.05, recording
+    assert np.median(np.abs(np.angle(ratio, deg=True))) < 10, recording
+    if VEHICLE in kind:
+        rows, moved_mps = rows[kind == VEHICLE], moved_mps[kind == VEHICLE]
+    turn_rad = angle_between(recording.yaw_rad[rows], np.arctan2(*moved_mps.T[::-1]))
+    assert np.median(turn_rad) < math.radians(5), recording
+    road_map = recording.road_map
+    if road_map is None:
+        return
+    roads = [Layer.LANE, Layer.CONNECTOR, Layer.DRIVABLE, Layer.CAR_PARK]
+    points = shapely.points(recording.position_m[rows])
+    near = MapIndex(road_map).covers(recording.position_m[rows], roads)
+    # Some lanes are only centre lines, and a full Waymo example has lost some but for their paint.
+    painted = road_map.lines.shapes.take(np.flatnonzero(road_map.lines.layer == Layer.LANE_DIVIDER))
+    for lines in (road_map.center_lines, painted):
+        tree = shapely.STRtree(shapely.points(lines.points_m))
+        near[tree.query(points, "dwithin", 2.5)[0]] = True
+    assert near.mean() > (0.8 if VEHICLE in kind else 0.2), recording  # Pedestrians only cross it.
