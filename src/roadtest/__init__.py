@@ -25,6 +25,7 @@ __all__ = [
     "TrackingProtocol",
     "TrackingRun",
     "__version__",
+    "convert",
     "draw_sample",
     "label",
     "open",
@@ -38,6 +39,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from roadtest.benchmarks.convert.run import convert
     from roadtest.benchmarks.detection.batches import Detections
     from roadtest.benchmarks.detection.protocol import DetectionProtocol
     from roadtest.benchmarks.detection.run import DetectionRun
@@ -83,6 +85,7 @@ else:
         "Store": "formats.nuscenes.store",
         "TrackingProtocol": "benchmarks.tracking.protocol",
         "TrackingRun": "benchmarks.tracking.run",
+        "convert": "benchmarks.convert.run",
         "draw_sample": "report.sensors",
         "label": "benchmarks.driving.label",
         "open": "formats.datasets",

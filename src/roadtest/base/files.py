@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Union
@@ -53,6 +54,33 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path}: cannot write there ({error.strerror or error}). {remedy}"
         ) from None
+
+
+@contextlib.contextmanager
+def locked(folder: Path, busy: str | None = None) -> Iterator[bool]:
+    """Keep other processes out. Raises `busy`, or else waits. Yields whether the disk has locks."""
+    with contextlib.ExitStack() as stack:
+        held = False
+        try:
+            if sys.platform != "win32":
+                import fcntl
+
+                handle = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, handle)
+                fcntl.flock(handle, fcntl.LOCK_EX | (fcntl.LOCK_NB if busy else 0))
+                held = True
+        except BlockingIOError:
+            raise InputError(busy) from None
+        except OSError:  # Some network disks have no locks.
+            pass
+        yield held
+
+
+def sweep_partials(folder: Path, pattern: str) -> None:
+    """Remove what `replacing` left of such files in a killed run."""
+    for path in folder.glob(f"{pattern}.{'[0-9a-f]' * 12}.partial"):
+        with contextlib.suppress(OSError):
+            path.unlink()
 
 
 def refuse_lfs_pointer(path: Path, head: bytes) -> None:

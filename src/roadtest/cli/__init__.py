@@ -8,7 +8,7 @@ import typer
 
 from roadtest.base.errors import InputError
 from roadtest.base.version import __version__
-from roadtest.cli import demo, info, interactions, label, score
+from roadtest.cli import convert, demo, info, interactions, label, score
 
 app = typer.Typer(
     add_completion=False,
@@ -17,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(convert.convert)
 app.command()(demo.demo)
 app.command()(info.info)
 app.command()(interactions.interactions)

@@ -246,6 +246,29 @@ class Call:
     arguments: tuple[Any, ...]
 
 
+@dataclass(frozen=True)
+class Pickled:
+    """To write: what `pickled` made, which can stand anywhere in any number of pickles."""
+
+    opcodes: bytes
+
+
+def pickled(value: Any) -> Pickled:
+    """Plain values and arrays, at the speed of Python's own pickler."""
+    buffer = io.BytesIO()
+    pickler = pickle.Pickler(buffer, 5)
+    pickler.fast = True  # Without a memo, whose numbers would depend on what comes before.
+    pickler.dispatch_table = {np.ndarray: lambda array: (np.ndarray, _arguments(array))}
+    pickler.dump(value)
+    # The last frame counts the STOP, so something harmless takes its place.
+    return Pickled(buffer.getvalue()[2:-1] + pickle.MEMOIZE)
+
+
+def _arguments(array: Array) -> tuple[Any, ...]:
+    """Of `numpy.ndarray`. NumPy's own way to pickle one names a module that NumPy 1 lacks."""
+    return array.shape, array.dtype.str, bytearray(array.tobytes())
+
+
 def dump(value: Any, file: IO[bytes]) -> None:
     """Write a pickle that any NumPy can load. An iterator of pairs is streamed, as a dict."""
     file.write(pickle.PROTO + b"\x05")
@@ -254,12 +277,14 @@ def dump(value: Any, file: IO[bytes]) -> None:
 
 
 def _opcodes(value: Any) -> Iterator[bytes]:
-    if isinstance(value, np.ndarray):  # NumPy's own way names a module that NumPy 1 lacks.
-        value = Call("numpy.ndarray", (value.shape, value.dtype.str, bytearray(value.tobytes())))
+    if isinstance(value, np.ndarray):
+        value = Call("numpy.ndarray", _arguments(value))
     if isinstance(value, (Call, Instance)):
         module, _, name = value.name.rpartition(".")
         yield pickle.GLOBAL + f"{module}\n{name}\n".encode()
-    if isinstance(value, Call):
+    if isinstance(value, Pickled):
+        yield value.opcodes
+    elif isinstance(value, Call):
         yield from _sequence(value.arguments, pickle.TUPLE + pickle.REDUCE)
     elif isinstance(value, Instance):
         yield pickle.EMPTY_TUPLE + pickle.NEWOBJ

@@ -23,6 +23,13 @@ def relative(origin: F64, pose: F64) -> F64:
     return local
 
 
+def seen_from(origin: F64, points_m: F64) -> F64:
+    """(..., 2) points in the frame of one pose."""
+    cos, sin = np.cos(origin[2]), np.sin(origin[2])
+    x, y = points_m[..., 0] - origin[0], points_m[..., 1] - origin[1]
+    return np.stack([x * cos + y * sin, y * cos - x * sin], axis=-1)
+
+
 def box_corners(pose: F64, size_lw_m: F64) -> F64:
     """(..., 4, 2): front left, rear left, rear right, front right."""
     signs = np.array([[1, 1, 0], [-1, 1, 0], [-1, -1, 0], [1, -1, 0]]) / 2

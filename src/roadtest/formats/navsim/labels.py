@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import glob
 import json
-import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,15 @@ import numpy as np
 
 from roadtest.base.arrays import Array
 from roadtest.base.errors import InputError
-from roadtest.base.files import PathLike, read_small_text, replacing, user_path, writing
+from roadtest.base.files import (
+    PathLike,
+    locked,
+    read_small_text,
+    replacing,
+    sweep_partials,
+    user_path,
+    writing,
+)
 from roadtest.formats import pickles
 from roadtest.formats.arrays import read_npz
 
@@ -58,31 +64,15 @@ class Labels(Mapping[str, dict[str, Array]]):
 @contextlib.contextmanager
 def claimed(folder: Path, out: Path) -> Iterator[None]:
     """Keep other runs out of the folder, and remove the half-written files of killed ones."""
-    with contextlib.ExitStack() as stack:
-        with writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-        try:
-            if sys.platform != "win32":
-                import fcntl
-
-                handle = os.open(folder, os.O_RDONLY)
-                stack.callback(os.close, handle)
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                for name in ("shard-*.npz", MANIFEST, VOCABULARY):
-                    _sweep(folder, name)
-                _sweep(out.parent, glob.escape(out.name))
-        except BlockingIOError:
-            raise InputError(
-                f"{folder}: another run is labelling there. Wait for it, or choose another place."
-            ) from None
-        except OSError:  # Some network disks have no locks.
-            pass
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    busy = f"{folder}: another run is labelling there. Wait for it, or choose another place."
+    with locked(folder, busy) as alone:
+        if alone:
+            for name in ("shard-*.npz", MANIFEST, VOCABULARY):
+                sweep_partials(folder, name)
+            sweep_partials(out.parent, glob.escape(out.name))
         yield
-
-
-def _sweep(folder: Path, pattern: str) -> None:
-    for path in folder.glob(f"{pattern}.{'[0-9a-f]' * 12}.partial"):
-        path.unlink()
 
 
 def shard_path(folder: Path, shard: int) -> Path:

@@ -58,6 +58,7 @@ class Object(msgspec.Struct):
     height: float = 0.0
     goalPosition: Optional[Point] = None  # noqa: UP045
     mark_as_expert: bool = False
+    source_id: str = ""  # Ours: the id before it was made a number.
 
 
 class Road(msgspec.Struct):
@@ -152,7 +153,7 @@ def _recording(where: str, name: str, scene: Scene) -> Recording:
     to_predict = [(one.track_index, one.difficulty) for one in metadata.tracks_to_predict]
     named = [str(number) for number in metadata.objects_of_interest]
     table = dense.Dense(
-        ids,
+        [one.source_id or name for one, name in zip(objects, ids)],
         [one.type for one in objects],
         time_us,
         np.array([one.valid for one in objects], np.bool_).reshape(len(objects), steps),

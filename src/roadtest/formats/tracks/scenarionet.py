@@ -156,8 +156,9 @@ def _lights(lights: dict[str, Any], time_us: I64, road_map: RoadMap | None) -> L
         if len(names) != len(time_us):
             raise ValueError(f"a light has {len(names)} steps, not {len(time_us)}")
         state[:, column] = [_STATES.get(name, Light.UNKNOWN) for name in names]
-        state[light.get("metadata", {}).get("unseen_steps", []), column] = Light.UNSEEN
-        if light.get("stop_point") is not None:
+        own = light.get("metadata", {})  # We write these two, which the format lacks.
+        state[own.get("unseen_steps", []), column] = Light.UNSEEN
+        if light.get("stop_point") is not None and own.get("placed", True):
             stop_m[column] = _points(light["stop_point"], 3)[0]
         lanes.append([] if light.get("lane") is None else [_text(light["lane"])])
     ids = [_text(key) for key in lights]

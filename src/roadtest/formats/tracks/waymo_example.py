@@ -17,6 +17,7 @@ from roadtest.model.road_map import RoadMap
 
 PERIODS = {"past": slice(0, 10), "current": slice(10, 11), "future": slice(11, 91)}
 STATE_FIELDS = tuple("bbox_yaw" if field == "heading" else field for field in FIELDS)
+SOURCE_IDS = "roadtest/track_ids"  # Ours: the ids before they were made numbers.
 
 
 class Example:
@@ -30,9 +31,9 @@ class Example:
     def __contains__(self, name: str) -> bool:
         return name in self._values
 
-    def text(self, name: str) -> str:
+    def texts(self, name: str) -> list[str]:
         found = self._values[name].texts.value if name in self else []
-        return b"".join(found).decode(errors="replace")
+        return [text.decode(errors="replace") for text in found]
 
     def array(self, name: str, *shape: int) -> Array:
         if name not in self:
@@ -75,8 +76,8 @@ class Example:
 
 def decode(where: str, content: bytes) -> Recording:
     example = Example(where, content)
-    name, numbers = example.text("scenario/id"), example.whole_numbers("state/id")
-    count = len(numbers)
+    name, numbers = "".join(example.texts("scenario/id")), example.whole_numbers("state/id")
+    count, ids = len(numbers), example.texts(SOURCE_IDS)
 
     def marked(field: str) -> I64:
         field = f"state/{field}"
@@ -90,7 +91,7 @@ def decode(where: str, content: bytes) -> Recording:
         levels = example.whole_numbers("state/difficulty_level", count)
     road_map = map_of(where, name, _features(example))
     dense = Dense(
-        [str(number) for number in numbers.tolist()],
+        ids if len(ids) == count else [str(number) for number in numbers.tolist()],
         [LABELS.get(code, "unset") for code in example.array("state/type", count).tolist()],
         time_us,
         valid,

@@ -1,0 +1,28 @@
+"""Every way in which an export can differ from its source. Counts are summed over scenarios."""
+
+LOSSES = {
+    "no-ego": "windows left out, with no road user that could be the ego (see --ego)",
+    "remainder": "steps left out after the last whole window of a recording",
+    "step": "steps left out beyond the format's 91",
+    "short": "scenarios padded to 91 steps with invalid ones",
+    "current-step": "scenarios whose current step is not the format's eleventh",
+    "track": "tracks left out beyond the format's number of tracks or steps",
+    "other-object": "objects left out that are no vehicle, pedestrian or cyclist",
+    "class": "tracks whose own class became a broader one",
+    "track-id": "tracks given a number, with their own id kept beside it",
+    "footprint": "tracks given the usual length and width of their class",
+    "height": "tracks given the usual height of their class",
+    "varying-size": "tracks given their median size at every step",
+    "light": "lights left out at some steps: too many at once, or a second one on a lane",
+    "unplaced-light": "lights left out that have neither a lane nor a place",
+    "no-map": "scenarios without a map",
+    "no-route": "scenarios without route paths, as the ego starts on no lane",
+    "map-layer": "map features left out, of a kind that the format lacks",
+    "map-feature": "map features left out beyond the format's number, farthest first",
+    "map-point": "map points left out beyond the format's number, farthest first",
+    "far-map": "map features left out that are over 250 m from every track",
+    "map-id": "map features given a number in place of their id",
+    "line-style": "markings given a usual style, as the source has none",
+    "lane-detail": "lanes whose links, neighbours and speed limits the format cannot hold",
+    "moved": "scenarios moved near the origin, to keep their precision in float32",
+}

@@ -1,0 +1,191 @@
+"""`convert`: a dataset of tracks in another format."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from roadtest.base.cache import digest
+from roadtest.base.errors import InputError, counted
+from roadtest.base.files import PathLike, replacing, user_path, writing
+from roadtest.base.parallel import parallel_map, worker_count
+from roadtest.base.progress import announce, progress
+from roadtest.base.version import __version__
+from roadtest.benchmarks.convert.batch import Batch, Receipt, best_of, convert_batch
+from roadtest.benchmarks.convert.folder import MANIFEST, Slot, claimed, keep_only
+from roadtest.benchmarks.convert.job import Frame, Job, Target, Windows
+from roadtest.benchmarks.convert.losses import LOSSES
+from roadtest.formats import pickles
+from roadtest.formats.tracks.recordings import Recordings, open_recordings
+from roadtest.formats.tracks.scenarionet_writer import MAPPING, SUMMARY
+from roadtest.formats.tracks.stamps import stamps_of
+
+T = TypeVar("T")
+
+FORMAT = 1
+_MOST_BATCHES = 2000
+_BYTES_FOR_PROCESSES, _PARTS_FOR_PROCESSES = 100 << 20, 100  # Each takes a second or two to start.
+
+
+@dataclass(frozen=True)
+class Conversion:
+    folder: Path
+    recordings: int
+    scenarios: int
+    losses: Mapping[str, int]  # By the names that the manifest explains.
+
+    def __str__(self) -> str:
+        made = f"{counted(self.scenarios, 'scenario')} from {counted(self.recordings, 'recording')}"
+        lines = [f"{count:>12,}  {LOSSES.get(name, name)}" for name, count in self.losses.items()]
+        differs = ["What differs from the source, summed over scenarios:"] if lines else []
+        return "\n".join([f"{made} in {self.folder}", *differs, *lines])
+
+
+def convert(
+    data: PathLike | Recordings,
+    out: PathLike,
+    *,
+    to: Target,
+    mine: int | None = None,
+    tag: str | None = None,
+    windows: Windows = "cover",
+    egos: Sequence[str] = ("vehicle",),
+    frame: Frame | None = None,
+    workers: int | None = None,
+) -> Conversion:
+    """Write a dataset as scenarios in another format. A stopped run resumes.
+
+    Scenarios convert one to one. Long recordings are cut into back-to-back `windows` of 91 steps,
+    each around the best-ranked road user of the `egos`, or as HetroD's "authors" cut them. `mine`
+    takes that many of the best of the whole dataset instead, with a `tag` only those that have it.
+    The `frame` is the "source"'s, but by default the "ego"'s for the authors' windows.
+    """
+    own_frame: Frame = "ego" if windows == "authors" and to != "interaction" else "source"
+    egos = (egos,) if isinstance(egos, str) else tuple(sorted(set(egos)))
+    job = Job(to, mine, tag, windows, egos, frame or own_frame)
+    source, out, workers = open_recordings(data), user_path(out), worker_count(workers)
+    if source.path.resolve() in (out.resolve(), *out.resolve().parents):
+        raise InputError(f"{out} is inside the dataset, {source.path}. Choose another place.")
+    options = {**asdict(job), "egos": list(egos)}
+    settings = {"roadtest": __version__, "data": str(source.path.resolve()), **options}
+    last = [MANIFEST, *([SUMMARY, MAPPING] if to == "scenarionet" else [])]
+    size = math.ceil(len(source.parts) / _MOST_BATCHES)
+    stamps = stamps_of(source.parts)
+    batches = [
+        Batch(job, source.parts[at : at + size], Slot(out, digest(stamps[at : at + size])))
+        for at in range(0, len(stamps), size)
+    ]
+    with claimed(out, settings, last):
+        keys = [batch.slot.key for batch in batches]
+        if mine is not None:
+            batches = _with_best(batches, mine, workers)
+        to_do = [batch for batch in batches if batch.receipt() is None]
+        with writing(out):
+            for name in last:  # A folder that is not whole must not look so.
+                (out / name).unlink(missing_ok=True)
+        keep_only(out, keys + [batch.slot.key for batch in batches])
+        if done := sum(len(b.parts) for b in batches) - sum(len(b.parts) for b in to_do):
+            announce(f"Kept what an earlier run made of {counted(done, 'part')} of the dataset.")
+        _each(convert_batch, to_do, workers, "Converting")
+        return _finish(out, batches, {"source_format": source.format, **settings})
+
+
+def _each(work: Callable[[Batch], T], batches: list[Batch], workers: int, verb: str) -> list[T]:
+    parts = [part for batch in batches for part in batch.parts]
+    files = (path for part in parts for path in part.files if path.is_file())
+    many = len(batches) > 1 and (
+        len(parts) >= _PARTS_FOR_PROCESSES
+        or sum(path.stat().st_size for path in files) >= _BYTES_FOR_PROCESSES
+    )
+    title, found = f"{verb} {counted(len(parts), 'part')} of the dataset", []
+    with progress(title, len(parts), quiet=not parts) as advance:
+        count = min(workers, len(batches)) if many else 1
+        results = parallel_map(work, batches, count, processes=True)
+        for result, batch in zip(results, batches):
+            found.append(result)
+            advance(len(batch.parts))
+    return found
+
+
+def _with_best(batches: list[Batch], most: int, workers: int) -> list[Batch]:
+    """Those that hold the best scenarios of all, each with its share."""
+    found = _each(best_of, batches, workers, "Ranking the scenarios in")
+    scores = [
+        (-one.fields["score"], number, place)
+        for number, mined in enumerate(found)
+        for place, one in enumerate(mined)
+    ]
+    counts = Counter(number for _, number, _ in sorted(scores)[:most])
+    if 0 < len(scores) < most:
+        announce(f"Only {len(scores):,} of the {most:,} scenarios asked for were found.")
+    return [
+        replace(
+            batch,
+            mined=found[at][:count],
+            slot=replace(batch.slot, key=f"{batch.slot.key}-{count}"),
+        )
+        for at, batch in enumerate(batches)
+        if (count := counts[at])
+    ]
+
+
+def _receipts(batches: Sequence[Batch]) -> Iterator[tuple[Slot, Receipt]]:
+    for batch in batches:
+        receipt = batch.slot.load("receipt", Receipt)
+        if receipt is None:
+            raise InputError(f"{batch.slot.out} was changed meanwhile. Run the command again.")
+        yield batch.slot, receipt
+
+
+def _finish(out: Path, batches: Sequence[Batch], settings: Mapping[str, Any]) -> Conversion:
+    recordings, scenarios, counts, tags = 0, 0, Counter[str](), Counter[str]()
+    for _, receipt in _receipts(batches):
+        recordings, scenarios = recordings + receipt.recordings, scenarios + len(receipt.scenarios)
+        counts.update(receipt.losses)
+        tags.update(tag for entry in receipt.scenarios for tag in entry.get("tags", ()))
+    if not scenarios:
+        wanted = " or ".join(settings["egos"]) + (" with that tag" if settings["tag"] else "")
+        raise InputError(
+            f"{settings['data']} gives no scenario: no {wanted} is there for 9 s"
+            f"{' and moves 5 m' if settings['mine'] else ''}. Allow other egos, with --ego."
+        )
+    losses = {name: counts[name] for name in [*LOSSES, *sorted(counts)] if counts[name]}
+    head = {
+        "format": FORMAT,
+        "settings": settings,
+        "recordings": recordings,
+        "scenario_count": scenarios,
+        "tags": dict(sorted(tags.items())),
+        "losses": losses,
+        "loss_meanings": {name: LOSSES[name] for name in losses if name in LOSSES},
+    }
+    with writing(out):
+        if settings["to"] == "scenarionet":
+            _write_summary(out, batches)
+        # Scenarios are streamed, one to a line.
+        with replacing(out / MANIFEST) as partial, partial.open("w", encoding="utf-8") as file:
+            file.write(json.dumps(head, indent=1).removesuffix("\n}") + ',\n "scenarios": [')
+            entries = (entry for _, receipt in _receipts(batches) for entry in receipt.scenarios)
+            for number, entry in enumerate(entries):
+                file.write(f"{',' if number else ''}\n  {json.dumps(entry)}")
+            file.write("\n ]\n}\n")
+    return Conversion(out, recordings, scenarios, losses)
+
+
+def _write_summary(out: Path, batches: Sequence[Batch]) -> None:
+    def summaries() -> Iterator[tuple[str, pickles.Pickled]]:
+        for slot, receipt in _receipts(batches):
+            if receipt.scenarios:
+                with slot.record("summary").open("rb") as file:
+                    for entry, size in zip(receipt.scenarios, receipt.summary_sizes):
+                        yield entry["file"], pickles.Pickled(file.read(size))
+
+    folders = ((name, "") for _, receipt in _receipts(batches) for name in receipt.files)
+    for name, content in ((MAPPING, folders), (SUMMARY, summaries())):
+        with replacing(out / name) as partial, partial.open("wb") as file:
+            pickles.dump(content, file)

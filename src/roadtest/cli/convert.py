@@ -1,0 +1,73 @@
+"""`roadtest convert`."""
+
+import enum
+from pathlib import Path
+from typing import Annotated, Optional
+
+import typer
+
+from roadtest.cli.options import Columns, Version, Workers
+from roadtest.cli.score import prepare_process
+
+
+class Target(str, enum.Enum):
+    scenarionet = "scenarionet"
+    waymo = "waymo"
+    gpudrive = "gpudrive"
+    interaction = "interaction"
+
+
+class Windows(str, enum.Enum):
+    cover = "cover"
+    authors = "authors"
+
+
+class Frame(str, enum.Enum):
+    source = "source"
+    ego = "ego"
+
+
+def convert(
+    data: Annotated[Path, typer.Argument(help="A file of tracks, or any folder above some.")],
+    to: Annotated[Target, typer.Option(help="For UniTraj, V-Max, GPUDrive or trajdata, in turn.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Write the scenarios here.")],
+    mine: Annotated[
+        Optional[int],
+        typer.Option(metavar="N", min=1, help="Only the N best-ranked scenarios of the dataset."),
+    ] = None,
+    tag: Annotated[
+        Optional[str],
+        typer.Option(metavar="NAME", help="With --mine: only those with this tag, such as u_turn."),
+    ] = None,
+    windows: Annotated[
+        Windows, typer.Option(help="Cut around the best-ranked egos, or as HetroD's authors do.")
+    ] = Windows.cover,
+    ego: Annotated[
+        str,
+        typer.Option(metavar="GROUP,...", help="Some of vehicle, two-wheeler and pedestrian."),
+    ] = "vehicle",
+    frame: Annotated[
+        Optional[Frame],
+        typer.Option(help="Whose coordinates.  [default: source, or ego for the authors' windows]"),
+    ] = None,
+    columns: Columns = None,
+    version: Version = None,
+    workers: Workers = None,
+) -> None:
+    """Write a dataset of tracks as scenarios in another format. Run it again to resume."""
+    prepare_process(workers)
+    from roadtest.benchmarks.convert import run
+    from roadtest.formats.tracks.recordings import open_recordings
+
+    done = run.convert(
+        open_recordings(data, columns=columns, version=version),
+        out,
+        to=to.value,
+        mine=mine,
+        tag=tag,
+        windows=windows.value,
+        egos=[name.strip() for name in ego.split(",")],
+        frame=None if frame is None else frame.value,
+        workers=workers,
+    )
+    print(done)
