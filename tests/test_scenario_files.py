@@ -316,6 +316,7 @@ def test_gpudrives_own_file_is_written_again(reference):
     found = json.loads(encode_scenario(Scene.of(recording), expected["name"]))
     for one in found["objects"]:
         assert one.pop("source_id") == str(one["id"])
+        one["mark_as_expert"] = False  # The file is older than the rule for boxes on an edge.
     for document in (found, expected):
         document["roads"].sort(key=lambda road: road["id"])
     assert found == expected

@@ -133,7 +133,7 @@ class _Writer:
         return receipt
 
     def _write_cases(self, part: Part, whole: Recording, entry: dict[str, Any]) -> _Written:
-        from roadtest.formats.tracks.interaction_writer import write_interaction
+        from roadtest.formats.tracks.interaction import write_interaction
 
         whole = replace(whole, name=self._stem(part, whole.name))
         if whole.road_map is not None:
@@ -148,12 +148,13 @@ class _Writer:
 
     def _write_scene(self, part: Part, scenario: Recording, entry: dict[str, Any]) -> _Written:
         scene = Scene.of(scenario, _AUTHORS_HEIGHT_M if self._job.windows == "authors" else None)
+        scene = scene if self._job.to == "scenarionet" else scene.in_91_steps()
         origin = self._origin(scene)
         scene = scene.seen_from(origin) if origin.any() else scene
         entry |= {
             "ego": scene.ids[scene.ego],
             "ego_class": scene.labels[scene.ego],
-            "start_us": int(scenario.frame_us[0]),
+            "start_us": scene.start_us,
             "origin": origin.tolist(),
         }
         return self._encode(part, scene, entry), scene.losses

@@ -20,6 +20,7 @@ LOSSES = {
     "map-layer": "map features left out, of a kind that the format lacks",
     "map-feature": "map features left out beyond the format's number, farthest first",
     "map-point": "map points left out beyond the format's number, farthest first",
+    "thinned-point": "map points left out where they lie closer than a metre, so that the rest fit",
     "far-map": "map features left out that are over 250 m from every track",
     "map-id": "map features given a number in place of their id",
     "line-style": "markings given a usual style, as the source has none",

@@ -11,11 +11,11 @@ from functools import cached_property
 import numpy as np
 
 from roadtest.base.arrays import F64, I64, Mask, starts_of
-from roadtest.formats.tracks.road_graph import LANE_LAYERS, MEANINGS, NO_POINTS, Feature
+from roadtest.formats.tracks.road_graph import MEANINGS, NO_POINTS, Feature
 from roadtest.geometry.plane import seen_from
 from roadtest.geometry.shapes import Shapes
 from roadtest.maps.edges import with_oriented_edges
-from roadtest.model.road_map import Layer, Links, RoadMap, Style
+from roadtest.model.road_map import LANE_LAYERS, Layer, Links, RoadMap, Style
 
 # Consumers pass over what has no style, so each layer has one to fall back on.
 _USUAL_STYLE = {

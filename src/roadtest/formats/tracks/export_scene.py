@@ -36,6 +36,7 @@ class Scene:
     ids: Sequence[str]
     labels: Sequence[str]
     kind: U8
+    start_us: int  # In the source.
     time_us: I64  # (T,) from 0
     valid: Mask  # (K, T)
     states: F64  # (K, T, 9)
@@ -84,6 +85,7 @@ class Scene:
             recording.ids,
             recording.labels,
             recording.kind,
+            int(frame_us[0]),
             frame_us - frame_us[0],
             valid,
             states,
@@ -166,6 +168,7 @@ class Scene:
         unseen = np.full(lacking, Light.UNSEEN, np.uint8)
         scene = replace(
             self,
+            start_us=self.start_us + int(self.time_us[first]),
             time_us=np.append(time_us, time_us[-1] + STEP_US * np.arange(1, lacking + 1)),
             valid=np.pad(self.valid[:, kept], [(0, 0), (0, lacking)]),
             states=np.pad(self.states[:, kept], [(0, 0), (0, lacking), (0, 0)]),

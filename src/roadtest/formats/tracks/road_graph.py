@@ -11,10 +11,18 @@ from roadtest.base.arrays import F64, U8, starts_of
 from roadtest.base.errors import InputError, shortened
 from roadtest.formats.tracks.dense import FARTHEST
 from roadtest.geometry.shapes import Shapes
-from roadtest.model.road_map import LINE_LAYERS, Layer, Lines, Links, RoadMap, StopSigns, Style
+from roadtest.model.road_map import (
+    LANE_LAYERS,
+    LINE_LAYERS,
+    Layer,
+    Lines,
+    Links,
+    RoadMap,
+    StopSigns,
+    Style,
+)
 
 MPH = 0.44704
-LANE_LAYERS = (Layer.LANE, Layer.CONNECTOR, Layer.BIKE_LANE)
 # What each code of Waymo's road graph stands for. Stop signs have no layer.
 MEANINGS: dict[int, tuple[Layer | None, Style]] = {
     0: (Layer.LANE, Style.UNKNOWN),

@@ -14,10 +14,10 @@ from roadtest.base.errors import InputError, shortened
 from roadtest.formats import pickles
 from roadtest.formats.tracks import dense
 from roadtest.formats.tracks.part import Part, parts_by_file
-from roadtest.formats.tracks.road_graph import LANE_LAYERS, MEANINGS, Feature, map_of
+from roadtest.formats.tracks.road_graph import MEANINGS, Feature, map_of
 from roadtest.model.lights import Light, Lights
 from roadtest.model.recording import Focus, Recording
-from roadtest.model.road_map import Layer, RoadMap, Style
+from roadtest.model.road_map import LANE_LAYERS, Layer, RoadMap, Style
 
 TYPES = {
     "LANE_UNKNOWN": MEANINGS[0],

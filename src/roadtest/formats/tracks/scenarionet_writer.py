@@ -14,10 +14,10 @@ from roadtest.formats import pickles
 from roadtest.formats.tracks import dense
 from roadtest.formats.tracks.export_map import Graph, code_of
 from roadtest.formats.tracks.export_scene import Scene, Signal
-from roadtest.formats.tracks.road_graph import LANE_LAYERS, MEANINGS, MPH, Feature
+from roadtest.formats.tracks.road_graph import MEANINGS, MPH, Feature
 from roadtest.formats.tracks.scenarionet import TYPES
 from roadtest.model.lights import Light
-from roadtest.model.road_map import LINE_LAYERS, Layer, Style
+from roadtest.model.road_map import LANE_LAYERS, LINE_LAYERS, Layer, Style
 
 SUMMARY, MAPPING = "dataset_summary.pkl", "dataset_mapping.pkl"
 # For the first of `KINDS`.

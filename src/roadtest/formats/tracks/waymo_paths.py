@@ -111,7 +111,7 @@ def _path(lanes: Lanes, route: _Route) -> F64:
     rows[0] = slice(route.first_point, rows[0].stop)
     points_m = np.concatenate([lanes.points_m[some] for some in rows])
     station_m = _stations(points_m)
-    wanted_m = np.arange(min(int(station_m[-1]) + 1, POINTS))
+    wanted_m = np.arange(min(int(station_m[-1] + 1e-6) + 1, POINTS))
     return np.column_stack([np.interp(wanted_m, station_m, axis) for axis in points_m.T])
 
 

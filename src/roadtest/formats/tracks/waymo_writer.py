@@ -8,19 +8,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, Array, Mask, group_of_rows, starts_of
+from roadtest.base.arrays import F64, I32, I64, Array, Mask, group_of_rows, starts_of
 from roadtest.formats.tracks import dense
 from roadtest.formats.tracks.export_map import Graph, code_of
 from roadtest.formats.tracks.export_scene import Scene
-from roadtest.formats.tracks.road_graph import LANE_LAYERS, NO_POINTS
+from roadtest.formats.tracks.road_graph import NO_POINTS
 from roadtest.formats.tracks.waymo import LABELS
 from roadtest.formats.tracks.waymo_example import PERIODS, SOURCE_IDS, STATE_FIELDS
 from roadtest.formats.tracks.waymo_messages import MESSAGE
 from roadtest.formats.tracks.waymo_paths import Lanes, route_paths
 from roadtest.model.lights import Light
+from roadtest.model.road_map import LANE_LAYERS, Style
 
 MOST_TRACKS, MOST_LIGHTS, MOST_POINTS = 128, 16, 30_000
 _MOST_SPACING_M = 1.05
+_EDGE_REACH = 3  # Edges are kept that much farther, or the last lanes would seem off the road.
 _FIRST_POINTLIKE_CODE = 17  # Signs and polygons keep their corners alone.
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -35,6 +37,7 @@ class _Samples:
     direction: F64  # (P, 3)
     lanes: Lanes
     features_left_out: int
+    points_thinned: int
 
     @functools.cached_property
     def encoded(self) -> bytes:
@@ -57,6 +60,7 @@ def encode_example(scene: Scene) -> bytes:
     samples = _samples(scene.graph)
     paths = route_paths(samples.lanes, scene.drive)
     scene.losses["map-layer"] += samples.features_left_out
+    scene.losses["thinned-point"] += samples.points_thinned
     scene.losses["lane-detail"] += scene.graph.detailed_lanes
     scene.losses["no-route"] += not paths["valid"].any()
     arrays = [
@@ -151,6 +155,7 @@ def _road_graph(scene: Scene, samples: _Samples) -> bytes:
     # Whole features go, farthest first, since a gap in one would be read as a straight piece.
     start = np.flatnonzero(np.diff(samples.id, prepend=-1))
     nearest = np.repeat(np.minimum.reduceat(square, start), np.diff(start, append=len(square)))
+    nearest[np.isin(samples.code, (Style.BOUNDARY, Style.MEDIAN))] /= _EDGE_REACH**2
     return samples.encode(np.sort(np.argsort(nearest, kind="stable")[:MOST_POINTS]))
 
 
@@ -174,11 +179,14 @@ def _samples(graph: Graph) -> _Samples:
     share = (np.arange(len(row)) - piece_start[row]) / pieces[row]
     sampled_m = points_m[row] + step_m[row] * share[:, None]
     direction = (step_m / np.maximum(length_m, 1e-12)[:, None])[row]
-    ends = zip(coded, piece_start[start].tolist(), piece_start[start[1:]].tolist())
+    kept = _thinned(sampled_m, feature[row], ~pointlike)
+    owner, sampled_m, direction = feature[row[kept]], sampled_m[kept], direction[kept]
+    start = np.searchsorted(kept, piece_start[start])
+    ends = zip(coded, start.tolist(), start[1:].tolist())
     lanes = [(one, slice(begin, end)) for (one, _), begin, end in ends if one.layer in LANE_LAYERS]
     return _Samples(
-        np.array([int(one.id) for one, _ in coded], np.int64)[feature[row]],
-        code[feature[row]],
+        np.array([int(one.id) for one, _ in coded], np.int64)[owner],
+        code[owner],
         sampled_m,
         direction,
         Lanes(
@@ -188,4 +196,18 @@ def _samples(graph: Graph) -> _Samples:
             {one.id: one.exits for one, _ in lanes},
         ),
         len(graph.features) - len(coded),
+        len(row) - len(kept),
     )
+
+
+def _thinned(points_m: F64, feature: I32, is_line: Mask) -> I64:
+    """The points to keep. Of too many, every other goes that leaves no wide gap."""
+    kept = np.arange(len(points_m))
+    while len(kept) > MOST_POINTS:
+        before, after = kept[:-2:2], kept[2::2]
+        close = np.linalg.norm(points_m[after] - points_m[before], axis=1) <= _MOST_SPACING_M
+        spare = close & (feature[before] == feature[after]) & is_line[feature[before]]
+        if not spare.any():
+            break
+        kept = np.delete(kept, 2 * np.flatnonzero(spare) + 1)
+    return kept
