@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, U8, Mask, starts_of
+from roadtest.base.arrays import F64, I64, U8, Mask
+from roadtest.geometry.plane import placed
 from roadtest.kernels.angles import wrapped
 from roadtest.kernels.jit import kernel
 from roadtest.kernels.polylines import project
@@ -15,10 +16,11 @@ from roadtest.metrics.closed_loop.lane_graph import graph_of
 from roadtest.model.episode import Episode
 from roadtest.model.lights import RED
 from roadtest.model.scenario import HEADING, TWO_WHEELER, VEHICLE
-from roadtest.sim.continuation import continued_log
+from roadtest.sim.continuation import STEP_S, continued_log
 from roadtest.sim.paths import Traces, pose_at, trace
 
 SPARE_STEPS = 50  # Past the last that is driven, for looking ahead.
+_SMOOTHING = 3  # Steps to either side.
 _PARKED_M = 1.5  # What moves less than this in all is replayed.
 _IN_LANE_M, _SAME_LINE_M = 2.5, 3.0
 _TURN_RAD = math.pi / 4
@@ -36,6 +38,7 @@ class Itineraries(NamedTuple):
     logged: I64  # The last that is the log's own.
     paths: Traces
     schedule_m: F64  # (V, T) its station at each step, in that case
+    speed_mps: F64  # (V, T) and its speed, without the log's jitter
     stop_m: F64  # (V, S) where its path enters each lit lane, or NaN
     red: Mask  # (T, S)
 
@@ -50,19 +53,8 @@ def itineraries_of(episode: Episode, steps: int) -> Itineraries:
     rider[track] = np.arange(len(track))
     first, last = seen.argmax(axis=0), len(log) - 1 - seen[::-1].argmax(axis=0)
 
-    # Each path is the logged one, and then reaches past the front of the box.
-    step = np.clip(np.arange(len(log) + 2), first[:, None], last[:, None])
+    step = np.clip(np.arange(len(log)), first[:, None], last[:, None])
     pose = log[step, track[:, None], :3]
-    moved_m = np.hypot(
-        *np.moveaxis(np.diff(pose[:, :-2, :2], axis=1, prepend=pose[:, :1, :2]), 2, 0)
-    )
-    left = np.arange(len(log)) > last[:, None]  # One that is late leaves at the same speed.
-    moved_m = np.where(left, moved_m[np.arange(len(track)), last, None], moved_m)
-    ahead = np.column_stack([np.cos(pose[:, -1, HEADING]), np.sin(pose[:, -1, HEADING])])
-    pose[:, -2:, :2] += (ahead * (episode.size_lw_m[track, :1] + 1))[:, None] * [[1], [2]]
-    start = starts_of(np.full(len(track), len(log) + 2))
-    paths = trace(np.ascontiguousarray(pose.reshape(-1, 3)), start[:-1], start[1:])
-
     shown = np.minimum(episode.now + np.arange(len(log)), len(episode.lights) - 1)
     red, graph = np.isin(episode.lights[shown], RED), graph_of(episode.road_map)
     lit = np.flatnonzero([lane in graph.edges for lane in episode.lit_lanes.tolist()])
@@ -74,14 +66,32 @@ def itineraries_of(episode: Episode, steps: int) -> Itineraries:
         first,
         last,
         len(episode.pose) - 1 - episode.now - np.isnan(episode.pose[::-1, track, 0]).argmin(axis=0),
-        paths,
-        np.ascontiguousarray(np.cumsum(moved_m, axis=1)),
+        _paths_through(pose, episode.size_lw_m[track, 0]),
+        *_timing(pose, first, last),
         np.full((len(track), len(lit)), np.nan),
         red.take(lit, axis=1),
     )
     lines = graph.lines.points_m, graph.lines.station_m, graph.lines.shape_start
     _find_stops(found, lines, episode.lit_lanes[lit], np.empty((2, len(lit))), np.empty(3))
     return found
+
+
+def _paths_through(pose: F64, length_m: F64) -> Traces:
+    """Through (V, T, 3) poses, and on past the front of the last box."""
+    beyond = placed(pose[:, -1:], (length_m[:, None, None] + 1) * [[1, 0, 0], [2, 0, 0]])
+    start = np.arange(len(pose) + 1) * (pose.shape[1] + 2)
+    return trace(np.hstack([pose, beyond]).reshape(-1, 3), start[:-1], start[1:])
+
+
+def _timing(pose: F64, first: I64, last: I64) -> tuple[F64, F64]:
+    """Stations and speeds. After its last step a vehicle is taken to keep its speed."""
+    x, y = np.moveaxis(np.diff(pose[..., :2], axis=1, prepend=pose[:, :1, :2]), 2, 0)
+    station_m, step = np.cumsum(np.sqrt(x * x + y * y), axis=1), np.arange(pose.shape[1])
+    own, first, last = np.arange(len(pose))[:, None], first[:, None], last[:, None]
+    middle = np.clip(step, first, last)
+    before, after = np.maximum(middle - _SMOOTHING, first), np.minimum(middle + _SMOOTHING, last)
+    speed_mps = (station_m[own, after] - station_m[own, before]) / ((after - before) * STEP_S)
+    return station_m + speed_mps * np.maximum(step - last, 0) * STEP_S, speed_mps
 
 
 @kernel

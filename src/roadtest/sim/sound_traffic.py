@@ -19,6 +19,7 @@ from roadtest.kernels.polylines import locate
 from roadtest.kernels.rectangles import Rectangle, holds, meet, rectangle_at, seen_from, slid
 from roadtest.model.episode import Episode
 from roadtest.model.scenario import (
+    FIRST_STATIC_KIND,
     HEADING,
     PEDESTRIAN,
     TWO_WHEELER,
@@ -59,8 +60,9 @@ class SoundRun:
         )
         self._progress = np.zeros((count, 3))
         self._progress[~np.isnan(self.pose[0, :, 0]), _STATUS] = _THERE
-        first_m = plan.schedule_m[np.arange(len(plan.first)), plan.first + 1]
-        self._progress[plan.rider >= 0, _SPEED] = first_m / STEP_S
+        self._progress[plan.rider >= 0, _SPEED] = plan.speed_mps[
+            np.arange(len(plan.first)), plan.first
+        ]
         self._room = np.empty((count + 1, _LOOKS, 6)), np.empty(count + 1, np.int64), np.empty(3)
 
     def advance(self, step: int, state: F64) -> None:
@@ -137,6 +139,7 @@ def _right_of_way(kind: int, box: Rectangle, other_kind: int, other: Rectangle) 
 def _allowed_mps2(
     plan: Itineraries,
     polygons: Polygons,
+    step: int,
     track: int,
     progress: F64,
     room: tuple[F64, I64, F64],
@@ -153,6 +156,8 @@ def _allowed_mps2(
         if other == track or ahead_m <= 0 or (other != ego and holds(box, now.x, now.y)):
             continue
         kind = PEDESTRIAN if other == ego else plan.kind[other]
+        if kind >= FIRST_STATIC_KIND and step <= plan.logged[plan.rider[track]]:
+            continue  # The log shows that it got past.
         spare_m = 0.0 if kind == PEDESTRIAN or kind == TWO_WHEELER else _NOISE_M  # noqa: SIM109
         half_m = max(box.half_width - spare_m, box.half_width / 2)
         lead_m = (soon.x - now.x) * box.cos + (soon.y - now.y) * box.sin
@@ -198,15 +203,21 @@ def _at_lights_mps2(plan: Itineraries, step: int, track: int, progress: F64) -> 
 
 
 @inlined
-def _wanted_mps(schedule_m: F64, step: int, at_m: float) -> float:
-    """The logged speed. One that is late goes a little faster than the log did at that place."""
-    logged_mps, late_m = (schedule_m[step + 1] - schedule_m[step]) / STEP_S, schedule_m[step] - at_m
-    then = locate(schedule_m, 0, step + 1, at_m)[0]
-    here_mps = _CATCH_UP * (schedule_m[then + 1] - schedule_m[then]) / STEP_S + 0.1
-    closing_mps = min(math.sqrt(2 * _CATCH_UP_MPS2 * max(late_m, 0.0)), late_m / STEP_S)
-    limit_mps = max(here_mps, _CATCH_UP_MPS) if late_m > _LATE_M else math.inf
-    wanted_mps: float = min(logged_mps + closing_mps, limit_mps)
-    return wanted_mps
+def _drive_on(plan: Itineraries, step: int, own: int, allowed_mps2: float, progress: F64) -> None:
+    """As logged if it may. One that is late goes a little faster than the log did at that place."""
+    schedule_m, logged_mps, at_m = plan.schedule_m[own], plan.speed_mps[own], progress[_STATION]
+    late_m, speed_mps = schedule_m[step] - at_m, progress[_SPEED] + allowed_mps2 * STEP_S
+    if step >= plan.last[own] and at_m + _LATE_M >= schedule_m[plan.last[own]]:
+        progress[_STATUS] = _GONE
+    elif late_m <= _LATE_M and (allowed_mps2 > 0 or speed_mps >= logged_mps[step + 1]):
+        progress[_STATION], progress[_SPEED] = schedule_m[step + 1], logged_mps[step + 1]
+    else:
+        here_mps = max(
+            _CATCH_UP * logged_mps[locate(schedule_m, 0, step + 1, at_m)[0]], _CATCH_UP_MPS
+        )
+        closing_mps = math.sqrt(2 * _CATCH_UP_MPS2 * max(late_m, 0.0))
+        progress[_SPEED] = max(min(speed_mps, here_mps, logged_mps[step + 1] + closing_mps), 0.0)
+        progress[_STATION] = min(at_m + progress[_SPEED] * STEP_S, schedule_m[step + 1])
 
 
 @inlined
@@ -254,16 +265,9 @@ def _advance(
         )
         rides = plan.kind[track] == VEHICLE or plan.kind[track] == TWO_WHEELER
         if own >= 0 and progress[track, _STATUS] == _THERE:
-            at_m, schedule_m = progress[track, _STATION], plan.schedule_m[own]
-            allowed = _allowed_mps2(plan, polygons, track, progress, room, count + 1)
+            allowed = _allowed_mps2(plan, polygons, step, track, progress, room, count + 1)
             allowed = min(allowed, _at_lights_mps2(plan, step, track, progress))
-            speed_mps = min(
-                progress[track, _SPEED] + allowed * STEP_S, _wanted_mps(schedule_m, step, at_m)
-            )
-            if step >= plan.last[own] and at_m + _LATE_M >= schedule_m[plan.last[own]]:
-                progress[track, _STATUS] = _GONE
-            progress[track, _SPEED] = max(speed_mps, 0.0)
-            progress[track, _STATION] += progress[track, _SPEED] * STEP_S
+            _drive_on(plan, step, own, allowed, progress[track])
         elif rides and progress[track, _STATUS] == _WAITING:
             first = plan.log[plan.first[own] if own >= 0 else step + 1, track]
             if not math.isnan(first[0]) and (own < 0 or step + 1 >= plan.first[own]):
