@@ -8,17 +8,17 @@ import numpy as np
 import shapely
 
 from roadtest.base.arrays import F64, I64, Array
-from roadtest.geometry.ribbons import lengths_m, resampled, rings_between
+from roadtest.geometry.ribbons import lengths_m, rings_between
 from roadtest.geometry.shapes import Shapes
-from roadtest.maps.edges import new_ids, with_oriented_edges
+from roadtest.maps.additions import lengthened, with_run_outs
+from roadtest.maps.edges import with_oriented_edges
 from roadtest.maps.junctions import Relations, distinct, relations_of
 from roadtest.maps.outlines import half_widths_m, with_outlines
-from roadtest.maps.patch import as_lines, pieces_of, sound_polygons
+from roadtest.maps.patch import pieces_of, sound_polygons
 from roadtest.maps.remembering import once_per_map
 from roadtest.maps.sections import lanes_of, road_edges, sections_of
 from roadtest.model.road_map import Layer, Links, RoadMap
 
-_RUN_OUT_M, _RIM_M = 100.0, 12.0
 _SEAM_M = 0.4  # By which surfaces overlap where they meet.
 _NO_KERB_M = 0.3  # From a lane's bound to the end of the surface, where no edge shows it.
 _PAINTED_GAP_M = 2.0  # Between lanes, on a map without edges. A wider one may be an island.
@@ -35,12 +35,17 @@ def for_driving(road_map: RoadMap) -> RoadMap:
     layers, kerbs = road_map.layers, road_edges(road_map)[1]
     if Layer.DRIVABLE in layers and not len(kerbs):
         kerbs = replace(road_edges(with_oriented_edges(road_map))[1], z_m=None)
-    road_map = _with_run_outs(road_map, kerbs)
+    road_map = with_run_outs(road_map, kerbs)
     whole, sections = with_outlines(road_map), sections_of(road_map)
     kerb_m = sections.nearest(sections.across(kerbs)).away_m
     relations = relations_of(road_map, kerb_m)
 
     lanes = sections.rows[sections.for_cars]
+    drawn = lanes[np.diff(road_map.areas.shape_start)[lanes] > 0]
+    if road_map.left_bounds is None and whole.left_bounds and whole.right_bounds:
+        # nuScenes draws some lanes far past the end of their centre line, where progress is lost.
+        rings = rings_between(whole.left_bounds.take(drawn), whole.right_bounds.take(drawn))
+        whole = replace(whole, areas=whole.areas.replacing(drawn, rings))
     crosses = relations.is_connector[lanes]
     paved = _paved(road_map, kerb_m, has_kerbs=len(kerbs) > 0)[sections.for_cars]
     surfaces = paved.copy()
@@ -52,7 +57,7 @@ def for_driving(road_map: RoadMap) -> RoadMap:
     group = np.unique(relations.intersection[lanes[crosses]], return_inverse=True)[1]
     middles = _filled(_merged(paved[crosses], group), kerbs)
     added.append((np.full(len(middles), Layer.INTERSECTION), middles))
-    roads = added[0][1].take(np.flatnonzero(is_road))
+    roads = Shapes.joined(added[0][1].take(np.flatnonzero(is_road)), road_map.areas.take(drawn))
     added.append((np.full(len(roads), Layer.DRIVABLE), roads))  # nuPlan's rules ignore blocks.
 
     layer = road_map.layer.copy()
@@ -62,37 +67,7 @@ def for_driving(road_map: RoadMap) -> RoadMap:
     block_of = np.full(len(layer), -1, np.int64)
     block_of[lanes] = len(road_map.layer) + block
     areas = Shapes.joined(whole.areas, *(shapes for _, shapes in added))
-    return _linked(_lengthened(whole, len(layer)), relations, layer, areas, block_of)
-
-
-def _with_run_outs(road_map: RoadMap, kerbs: Shapes) -> RoadMap:
-    """Lanes that leave the map go straight on, or planners would brake for its rim."""
-    (rows, lines), count = lanes_of(road_map, cars=True), len(road_map.layer)
-    onward = (road_map.successors or Links.of_lists([])).pairs()
-    loose = np.flatnonzero(~np.isin(rows, onward[0]) & (lengths_m(lines) > 1))
-    ends = resampled(lines.take(loose), 3.0)
-    last = ends.point_start[1:] - 1
-    end_m, way_m = ends.points_m[last], ends.points_m[last] - ends.points_m[last - 1]
-    way = way_m / np.maximum(np.hypot(*way_m.T), 1e-9)[:, None]
-    runs_m = end_m[:, None] + way[:, None] * [[0.0], [_RUN_OUT_M]]
-    hull = shapely.convex_hull(shapely.linestrings(lines.points_m))
-    leaves = ~shapely.contains_xy(hull, end_m + _RIM_M * way)
-    leaves[shapely.STRtree(as_lines(kerbs)).query(shapely.linestrings(runs_m), "intersects")[0]] = 0
-    source = rows[loose[leaves]]
-    new = count + np.arange(len(source))
-    runs = Shapes.of_chains(list(runs_m[leaves]))
-    if ends.z_m is not None:
-        runs = replace(runs, z_m=np.repeat(ends.z_m[last[leaves]], 2))
-    longer = _lengthened(road_map, count + len(new))
-    if longer.speed_limit_mps is not None:
-        longer.speed_limit_mps[new] = longer.speed_limit_mps[source]
-    return replace(
-        longer,
-        layer=np.append(road_map.layer, np.full(len(new), Layer.LANE, np.uint8)),
-        areas=Shapes.joined(road_map.areas, Shapes.empty(len(new))),
-        center_lines=Shapes.joined(road_map.center_lines or lines, runs),
-        successors=Links.of_pairs(count + len(new), *np.hstack([onward, [source, new]])),
-    )
+    return _linked(lengthened(whole, len(layer)), relations, layer, areas, block_of)
 
 
 def _paved(road_map: RoadMap, kerb_m: F64, *, has_kerbs: bool) -> Array:
@@ -134,29 +109,6 @@ def _filled(polygons: Array, kerbs: Shapes) -> Shapes:
         )
     chain_start = np.append(0, np.cumsum(kept))[shapes.chain_start]
     return replace(rings.take(np.flatnonzero(kept)), chain_start=chain_start)
-
-
-def _lengthened(road_map: RoadMap, count: int) -> RoadMap:
-    """With that many rows in the columns that say nothing of the new areas."""
-    more = count - len(road_map.layer)
-
-    def shapes(old: Shapes | None) -> Shapes | None:
-        return old and replace(old, chain_start=np.pad(old.chain_start, (0, more), "edge"))
-
-    def links(old: Links | None) -> Links | None:
-        return old and Links(np.pad(old.start, (0, more), "edge"), old.rows)
-
-    limit_mps, style = road_map.speed_limit_mps, road_map.style
-    return replace(
-        road_map,
-        ids=[*road_map.ids, *new_ids(road_map, more)],
-        center_lines=shapes(road_map.center_lines),
-        left_bounds=shapes(road_map.left_bounds),
-        right_bounds=shapes(road_map.right_bounds),
-        stop_areas=links(road_map.stop_areas),
-        speed_limit_mps=None if limit_mps is None else np.append(limit_mps, np.full(more, np.nan)),
-        style=None if style is None else np.pad(style, (0, more)),
-    )
 
 
 def _linked(

@@ -13,11 +13,12 @@ import shapely
 from roadtest.base.arrays import F64, I64, Array, Mask, group_of_rows
 from roadtest.geometry.ribbons import resampled
 from roadtest.geometry.shapes import Shapes
+from roadtest.maps.additions import new_ids
 from roadtest.maps.outlines import with_outlines
 from roadtest.maps.patch import as_lines, pieces_of, sound_polygons
 from roadtest.maps.remembering import once_per_map
 from roadtest.maps.sections import lanes_of, road_edges
-from roadtest.model.road_map import LANE_LAYERS, Layer, Lines, Links, RoadMap, Style
+from roadtest.model.road_map import LANE_LAYERS, Layer, Lines, RoadMap, Style
 
 _SURFACES = (*LANE_LAYERS, Layer.ROAD, Layer.STREET, Layer.INTERSECTION, Layer.DRIVABLE)
 _SURFACES += (Layer.CAR_PARK,)
@@ -129,9 +130,8 @@ def _mouths(road_map: RoadMap) -> shapely.Geometry:
     rows, left, right = lanes_of(road_map)[0], road_map.left_bounds, road_map.right_bounds
     if left is None or right is None:
         return shapely.Polygon()
-    links = road_map.successors or Links.of_lists([])
     ends_m = []
-    for end, linked in enumerate(links.pairs()[::-1]):
+    for end, linked in enumerate(road_map.onward_pairs()[::-1]):
         loose = np.setdiff1d(rows, linked)
         sides_m = [side.points_m[side.shape_start[loose + end] - end] for side in (left, right)]
         ends_m.append(np.stack(sides_m, axis=1))
@@ -166,11 +166,3 @@ def _with_edges(road_map: RoadMap, edges: Shapes) -> RoadMap:
 
 def _lines_of(road_map: RoadMap) -> Lines:
     return road_map.lines or Lines([], np.empty(0, np.uint8), Shapes.empty(0))
-
-
-def new_ids(road_map: RoadMap, count: int) -> list[str]:
-    """Whole numbers above all that the map has, since some formats take no other ids."""
-    signs = road_map.stop_signs.ids if road_map.stop_signs else ()
-    used = [*road_map.ids, *_lines_of(road_map).ids, *signs]
-    first = max((int(id) for id in used if id.isdecimal() and len(id) < 19), default=0) + 1
-    return [str(number) for number in range(first, first + count)]

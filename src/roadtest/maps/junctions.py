@@ -67,10 +67,8 @@ def relations_of(road_map: RoadMap, kerb_m: F64) -> Relations:
 
 def _onward(road_map: RoadMap, for_cars: Mask) -> I64:
     """Links between lanes for cars, which pass over lanes that are a single point."""
-    links = road_map.successors or Links.of_lists([[]] * len(for_cars))
-    pairs = links.pairs()
-    if road_map.predecessors is not None:
-        pairs = np.hstack([pairs, road_map.predecessors.pairs()[::-1]])
+    pairs = road_map.onward_pairs()
+    links = Links.of_pairs(len(for_cars), *pairs)
     dots = pairs[:, ~for_cars[pairs[1]] & (road_map.layer[pairs[1]] != Layer.BIKE_LANE)]
     over = [(lane, after) for lane, dot in dots.T.tolist() for after in links[dot]]
     pairs = np.hstack([pairs, np.array(over, np.int64).reshape(-1, 2).T])

@@ -37,7 +37,7 @@ def with_outlines(road_map: RoadMap) -> RoadMap:
 
 @once_per_map
 def half_widths_m(road_map: RoadMap) -> F64:
-    """(S, 2) for each section: to its lane's polygon, else halfway to the next lane or to a kerb."""
+    """(S, 2) at each section: to its lane's polygon, else halfway to the next lane or to a kerb."""
     sections = sections_of(road_map)
     halfway_m = sections.beside.away_m / 2
     kerb_m = sections.nearest(sections.across(road_edges(road_map)[1])).away_m

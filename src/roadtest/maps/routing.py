@@ -1,4 +1,4 @@
-"""From a vehicle's path to the lanes that it took, and to a route of blocks."""
+"""From a vehicle's path to the lanes that it took."""
 
 from __future__ import annotations
 
@@ -36,7 +36,6 @@ class _Graph(NamedTuple):
     rows: I64  # (L,) the lanes for cars
     lines: _Lines  # (L,)
     length_m: dict[int, float]  # This and the rest are by row.
-    way: dict[int, complex]  # The unit vector from a lane's start to its end.
     onward: dict[int, list[int]]
     beside: dict[int, list[int]]
 
@@ -47,7 +46,6 @@ def _graph_of(road_map: RoadMap) -> _Graph:
     real = np.flatnonzero(lengths_m(lines) > 0)
     rows, lines = rows[real], lines.take(real)
     lanes, start = rows.tolist(), lines.shape_start
-    x, y = (lines.points_m[start[1:] - 1] - lines.points_m[start[:-1]]).T
 
     def linked(*links: Links | None) -> dict[int, list[int]]:
         found: dict[int, list[int]] = {lane: [] for lane in lanes}
@@ -61,7 +59,6 @@ def _graph_of(road_map: RoadMap) -> _Graph:
         rows,
         _Lines(lines.points_m, lines.station_m, start, lines.bounds_m),
         dict(zip(lanes, lengths_m(lines).tolist())),
-        dict(zip(lanes, ((x + 1j * y) / np.maximum(np.hypot(x, y), 1e-9)).tolist())),
         linked(road_map.successors),
         linked(road_map.left_neighbors, road_map.right_neighbors),
     )
@@ -120,45 +117,6 @@ def _just_ahead(graph: _Graph, lane: int) -> dict[int, list[int]]:
         if graph.length_m[after] < 4 * _STEP_M:
             ways = {later: [after, later] for later in graph.onward[after]} | ways
     return ways
-
-
-def route_along(road_map: RoadMap, pose: F64, spare_m: float) -> I64:
-    """The blocks of a path on a map from `for_driving`, and then `spare_m` straight on."""
-    graph, block = _graph_of(road_map), road_map.block
-    lanes = lanes_along(road_map, pose).tolist()
-    if block is None or not lanes:
-        return np.empty(0, np.int64)
-    route = dict.fromkeys(block[lanes].tolist())
-    while spare_m > 0 and (
-        ways := [at for at in graph.onward[lanes[-1]] if block[at] not in route]
-    ):
-        here = graph.way[lanes[-1]].conjugate()
-        lanes.append(max(ways, key=lambda at: (graph.way[at] * here).real + bool(graph.onward[at])))
-        route[block[lanes[-1]]] = None
-        spare_m -= graph.length_m[lanes[-1]]
-    return np.array(list(dict.fromkeys(block[_with_own_lane(graph, block, lanes)])), np.int64)
-
-
-def _with_own_lane(graph: _Graph, block: I64, lanes: list[int]) -> list[int]:
-    """Add the first lane's continuation for as far as it keeps beside these.
-
-    IDM and PDM never change lane, and would stop where the block that the driver left ends.
-    """
-    place = {block[lane]: at for at, lane in reversed(list(enumerate(lanes)))}
-    own, added, seen = lanes[0], [], set()
-    while own not in seen:
-        seen.add(own)
-        if ways := [lane for lane in graph.onward[own] if block[lane] in place]:
-            own = ways[0]
-        elif beside := [
-            (place[block[other]], lane)
-            for lane in graph.onward[own]
-            for other in graph.beside[lane]
-            if block[other] in place
-        ]:
-            added.append(min(beside))
-            own = added[-1][1]
-    return [lane for _, lane in sorted([*enumerate(lanes), *added], key=lambda pair: pair[0])]
 
 
 def _fits(lines: _Lines, pose: F64) -> tuple[I64, F64]:

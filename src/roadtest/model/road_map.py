@@ -137,6 +137,12 @@ class RoadMap:
     def __repr__(self) -> str:
         return f"<RoadMap {self.name}: {', '.join(layer.name.lower() for layer in self.layers)}>"
 
+    def onward_pairs(self) -> I64:
+        """(2, L) an area and one that it leads to, whichever of the two says so. Some repeat."""
+        pairs = [self.successors.pairs()] if self.successors else []
+        pairs += [self.predecessors.pairs()[::-1]] if self.predecessors else []
+        return np.hstack([np.empty((2, 0), np.int64), *pairs])
+
     @property
     def layers(self) -> list[Layer]:
         """Those of which it has anything."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import weakref
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,8 +12,10 @@ from roadtest.base.arrays import F64, I64, U8
 from roadtest.base.errors import InputError, check_choice
 from roadtest.geometry.plane import placed
 from roadtest.kernels.rectangles import meeting, rectangle_at
+from roadtest.maps.additions import with_bridges
 from roadtest.maps.blocks import for_driving
-from roadtest.maps.routing import on_lanes, route_along
+from roadtest.maps.routing import lanes_along, on_lanes
+from roadtest.metrics.closed_loop.lane_graph import graph_of
 from roadtest.model.episode import Episode
 from roadtest.model.recording import Recording
 from roadtest.model.resampling import STEP_US, at_times
@@ -28,6 +31,7 @@ from roadtest.model.scenario import (
     YAW_RATE,
     Vehicle,
 )
+from roadtest.sim.onward import before_loop, straight_on
 
 Drivers = Literal["auto", "ego", "cars"]
 
@@ -37,11 +41,14 @@ _PAST_STEPS, _LATER_STEPS, _FIT_STEPS = 20, 20, 6
 _PATH_US, _SPARE_S, _BRISK_MPS, _SIGHT_M = 20_000_000, 16.0, 15.0, 80.0
 _CAR_LENGTHS_M, _LEAST_WAY_M = (3.0, 6.5), 5.0
 _NO_CAR = re.compile("bus|truck|trailer|construction|railed", re.IGNORECASE)
-_TRIES_US, _LEAST_PAST_US = 1_000_000, 1_500_000
+_TRIES_US, _LEAST_PAST_US, _LANE_CHECKS = 1_000_000, 1_500_000, 9
 
 NO_MAP, NO_LANES, NO_EGO, NO_CARS = "no map", "no lanes", "no ego", "no cars"
 TOO_SHORT, STANDS, OFF_LANES = "logged too briefly", "hardly moves", "off all lanes"
 IN_CONTACT = "starts in contact"
+
+
+_bridged: weakref.WeakKeyDictionary[Recording, RoadMap] = weakref.WeakKeyDictionary()
 
 
 class Start(NamedTuple):
@@ -84,7 +91,7 @@ def choose_starts(
     tracks = [] if ego is None else [ego]
     if not only_ego:
         tracks = sorted({*tracks, *_cars(recording)})
-    road_map = recording.road_map and for_driving(recording.road_map)
+    road_map = _map_of(recording)
     if road_map is None or road_map.block is None or not tracks:
         reason = NO_MAP if road_map is None else NO_LANES if road_map.block is None else None
         return Starts(
@@ -98,6 +105,17 @@ def choose_starts(
         else:
             starts.chosen.extend(found)
     return starts
+
+
+def _map_of(recording: Recording) -> RoadMap | None:
+    """A scenario's map is its own, and is mended where its ego shows that a lane is missing."""
+    road_map, ego = recording.road_map, recording.ego_track
+    if road_map is not None and road_map.block is None and recording.focus and ego is not None:
+        if recording not in _bridged:
+            rows = np.arange(*recording.track_start[ego : ego + 2])
+            _bridged[recording] = with_bridges(road_map, _poses(recording, rows))
+        road_map = _bridged[recording]
+    return road_map and for_driving(road_map)
 
 
 def _cars(recording: Recording) -> list[int]:
@@ -129,7 +147,9 @@ def _starts_of(
     good = given | (np.hypot(*(last - first)[:, :2].T) >= _LEAST_WAY_M)
     if not good.any():
         return STANDS
-    good &= on_lanes(road_map, first) & (given | on_lanes(road_map, last))
+    checked = np.linspace(tried, ends, 1 if given else _LANE_CHECKS).astype(np.int64)[:, good]
+    on = on_lanes(road_map, _poses(recording, rows[checked.ravel()]))
+    good[good] = on.reshape(checked.shape).all(axis=0)
     if not good.any():
         return OFF_LANES
     starts, free_us = [], time_us[0]
@@ -186,7 +206,7 @@ def episode_of(
     token = f"{name}-{recording.ids[ego_track]}-{start_frame}"
     if ego_track == recording.ego_track and recording.focus is not None:
         token = name if start_frame == recording.focus.current_frame else token
-    if recording.road_map is None:
+    if (road_map := _map_of(recording)) is None:
         raise InputError(f"Scene {token} has no map to drive on. {_REMEDY}")
     part, now = _at_steps(recording, ego_track, start_frame, steps + _LATER_STEPS)
     if min(steps, len(part.frame_us) - now) < 2:
@@ -197,9 +217,8 @@ def episode_of(
     velocity_mps, vehicle = part.dense(part.velocity_mps), _vehicle(recording, ego_track)
     ego = _ego_states(part.frame_us, pose[:, own], velocity_mps[:, own], vehicle)
     fastest_mps = max(_BRISK_MPS, float(ego[:, VX].max()))
-    road_map = for_driving(recording.road_map)
     path = np.vstack([ego[now, :3], _path_from(recording, row, steps)])
-    route = route_along(road_map, path, _SPARE_S * fastest_mps)
+    route = _route(road_map, path, _SPARE_S * fastest_mps)
     if not len(route):
         raise InputError(f"Scene {token}: the ego is {OFF_LANES} of its map. {_REMEDY}")
 
@@ -254,6 +273,16 @@ def _path_from(recording: Recording, row: int, steps: int) -> F64:
     rows = np.arange(row, recording.track_start[recording.track[row] + 1])
     time_us = recording.frame_us[recording.frame[rows]]
     return _poses(recording, rows[time_us < time_us[0] + max(_PATH_US, steps * STEP_US)])
+
+
+def _route(road_map: RoadMap, path: F64, spare_m: float) -> I64:
+    """The blocks of a path, and those that lie straight on from its end."""
+    lanes = lanes_along(road_map, path).tolist()
+    if not lanes:
+        return np.empty(0, np.int64)
+    graph = graph_of(road_map)
+    lanes += before_loop(graph, lanes + straight_on(graph, lanes[-1], spare_m))[len(lanes) :]
+    return np.array(list(dict.fromkeys(graph.block[lanes].tolist())), np.int64)
 
 
 def _ego_states(time_us: I64, center: F64, velocity_mps: F64, vehicle: Vehicle) -> F64:

@@ -71,7 +71,16 @@ def route_lanes(graph: LaneGraph, route: I64, pose: F64, beyond_m: float) -> lis
     while way[-1] != start:
         way.append(parent[way[-1]])
     dead_end = graph.like_nuplan and graph.block[way[0]] != route[-1]
-    return way[::-1] + ([] if dead_end else straight_on(graph, way[0], beyond_m))
+    way = way[::-1] + ([] if dead_end else straight_on(graph, way[0], beyond_m))
+    return way if graph.like_nuplan else before_loop(graph, way)
+
+
+def before_loop(graph: LaneGraph, way: list[int]) -> list[int]:
+    """Up to the lane that leads back into them: a place on a line of two laps has two stations."""
+    for at, lane in enumerate(way[1:], 1):
+        if not set(graph.successors[lane]).isdisjoint(way[: at + 1]):
+            return way[:at]
+    return way
 
 
 def misfit_m(graph: LaneGraph, lanes: I64, pose: F64) -> F64:

@@ -43,7 +43,7 @@ class LaneGraph:
         alike = edge[source] & (layer[source] == layer[links.rows])
         block = np.full(count, -1) if road_map.block is None else road_map.block
         # Only a map that is built like nuPlan's is read with all of nuPlan's quirks.
-        self.like_nuplan = bool(
+        self.like_nuplan = not road_map.blocks_derived and bool(
             (layer == Layer.STREET).any() and not alike.any() and (block[edge] >= 0).all()
         )
         self.block: I64 = np.where(block < 0, np.arange(count), block)
