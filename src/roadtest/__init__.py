@@ -40,6 +40,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from roadtest.benchmarks.convert.run import convert
+    from roadtest.benchmarks.datasets import open
     from roadtest.benchmarks.detection.batches import Detections
     from roadtest.benchmarks.detection.protocol import DetectionProtocol
     from roadtest.benchmarks.detection.run import DetectionRun
@@ -51,7 +52,6 @@ if TYPE_CHECKING:
     from roadtest.benchmarks.tracking.protocol import TrackingProtocol
     from roadtest.benchmarks.tracking.run import TrackingRun
     from roadtest.benchmarks.tracking.score import score_tracking
-    from roadtest.formats.datasets import open
     from roadtest.formats.navsim.labels import Labels
     from roadtest.formats.navsim.scenes import Scenes
     from roadtest.formats.navsim.submission import write_submission
@@ -88,7 +88,7 @@ else:
         "convert": "benchmarks.convert.run",
         "draw_sample": "report.sensors",
         "label": "benchmarks.driving.label",
-        "open": "formats.datasets",
+        "open": "benchmarks.datasets",
         "open_map": "formats.nuscenes.map_expansion",
         "save": "report.run_folder",
         "score_detection": "benchmarks.detection.score",

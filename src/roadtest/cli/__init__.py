@@ -8,7 +8,7 @@ import typer
 
 from roadtest.base.errors import InputError
 from roadtest.base.version import __version__
-from roadtest.cli import convert, demo, info, interactions, label, score
+from roadtest.cli import convert, demo, drive, info, interactions, label, score
 
 app = typer.Typer(
     add_completion=False,
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(convert.convert)
 app.command()(demo.demo)
+app.command()(drive.drive)
 app.command()(info.info)
 app.command()(interactions.interactions)
 app.command()(label.label)

@@ -26,7 +26,7 @@ def info(
     import json
     from dataclasses import asdict
 
-    from roadtest.formats import datasets
+    from roadtest.benchmarks import datasets
     from roadtest.formats.navsim.inventory import describe_scenes
     from roadtest.formats.navsim.scenes import Scenes
     from roadtest.formats.nuscenes.inventory import take_inventory

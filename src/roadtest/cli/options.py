@@ -22,7 +22,7 @@ Columns = Annotated[
 Maps = Annotated[
     Optional[Path],
     typer.Option(
-        metavar="DIR", help="nuPlan's maps, for reactive traffic.  [default: where the cache says]"
+        metavar="DIR", help="nuPlan's maps.  [default: beside the logs, or where the cache says]"
     ),
 ]
 Out = Annotated[

@@ -53,7 +53,9 @@ def hook_turns(travel: Travel) -> tuple[I64, I64]:
     hooked &= (np.abs(departure) >= 4) & (np.abs(_left_of(left_by, departure, place(go, 0))) <= 3)
     # Turning back from the swing makes the corner sharper than an ordinary one.
     before = [travel.further(stop, -back_m) for back_m in range(0, 14, 2)]
-    sharpest_rad = np.abs(travel.turned_rad[np.array(before)] - travel.turned_rad[travel.further(go, 15.0)])
+    sharpest_rad = np.abs(
+        travel.turned_rad[np.array(before)] - travel.turned_rad[travel.further(go, 15.0)]
+    )
     hooked &= np.degrees(sharpest_rad.max(axis=0)) >= 105
     first, last = travel.further(stop[hooked], -5.0), travel.further(go[hooked], 5.0)
     # A rider who edges forward stops twice in one turn.

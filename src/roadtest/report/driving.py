@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from roadtest.benchmarks.driving.evaluation import STAGES
 from roadtest.benchmarks.driving.run import DrivingRun
 from roadtest.geometry.plane import placed
 from roadtest.metrics.driving.rules import COMFORT, DAC, DDC, EC, EP, HC, LK, NC, TLC, TTC
-from roadtest.report.player import Event, scene_data
+from roadtest.report.player import Event, Scenery, scene_data
 from roadtest.report.text import aligned, number
 
 _TERMS = {
@@ -28,18 +29,19 @@ _TERMS = {
     EC: ("EC", "Two-frame comfort"),
     COMFORT: ("C", "Comfort"),
 }
+_TRAFFIC = {"replay": "replayed", "sound": "reactive", "nuplan": "nuPlan's reactive"}
 _SCENES_SHOWN = 20
 
 
 def table(run: DrivingRun) -> str:
     headline = [f"{name}: {value:.4f}" for name, value in _headline(run).items()]
-    return "\n".join([*headline, "", *aligned(_rows(run)), "", *_coverage_lines(run)])
+    return "\n".join([*headline, "", *aligned(_rows(run)), "", *coverage_lines(run)])
 
 
 def section(run: DrivingRun) -> dict[str, Any]:
     return {
         "title": f"Driving: {run.score_name} {run.score:.4f}",
-        "coverage_lines": _coverage_lines(run),
+        "coverage_lines": coverage_lines(run),
         "headline": _headline(run),
         "rows": _rows(run),
         "failing": [int(np.count_nonzero(run.scores[term] < 1)) for term in run.protocol.terms],
@@ -61,7 +63,7 @@ def _headline(run: DrivingRun) -> dict[str, float]:
 
 
 def _rows(run: DrivingRun) -> list[list[str]]:
-    stages = dict(zip(STAGES, ("Stage one", "Stage two"))) if run.scope.groups else {"": "Mean"}
+    stages = dict(zip(STAGES, ("Stage one", "Stage two"))) if run.has_two_stages else {"": "Mean"}
     filtered = run.protocol.human_filter != "none"
     rows = [
         [
@@ -78,8 +80,10 @@ def _rows(run: DrivingRun) -> list[list[str]]:
     return rows
 
 
-def _coverage_lines(run: DrivingRun) -> list[str]:
+def coverage_lines(run: DrivingRun) -> list[str]:
     covered = run.coverage
+    if "scenes_left_out" in covered:
+        return drive_lines(run.protocol.name, covered)
     stages = "two stages" if covered["stages"] == 2 else "one stage"
     traffic = "replayed" if covered["traffic"] == "replay" else "reactive"
     whole = f"split {covered['split']}" if covered["split"] else "the cache and the plans"
@@ -93,6 +97,42 @@ def _coverage_lines(run: DrivingRun) -> list[str]:
             f"Two-frame comfort counts in the {paired:,} that follow another scored scene."
         )
     return lines
+
+
+def drive_lines(protocol: str, covered: Mapping[str, Any]) -> list[str]:
+    """For scenes that were cut from a dataset."""
+    scenes = counted(covered.get("first_stage_scenes", covered["scenes"]), "scene")
+    if "most_steps" in covered:
+        lengths = {f"{(covered[name] - 1) / 10:g}" for name in ("least_steps", "most_steps")}
+        scenes += f" of {' to '.join(sorted(lengths, key=float))} s"
+    scenes += " (a sample)" * (covered["scenes_at_most"] is not None)
+    lines = [
+        f"Protocol {protocol}, {covered['mode']}, {_TRAFFIC[covered['traffic']]} traffic.",
+        f"Drove {scenes} from {covered['format']}, and left out "
+        f"{sum(covered['scenes_left_out'].values()):,}.",
+    ]
+    if covered.get("second_stage_starts"):
+        lines.append(
+            f"They have {counted(covered['second_stage_starts'], 'made-up start')}, of which those "
+            "that carry weight were driven."
+        )
+    return lines
+
+
+def planner_rows(runs: Mapping[str, DrivingRun]) -> list[list[str]]:
+    """With two stages, the terms are those of the first."""
+    example = next(iter(runs.values()))
+    stage = STAGES[0] * example.has_two_stages
+    titles = {"score": example.score_name}
+    titles |= dict(zip(("score" + each for each in STAGES if stage), ("Stage one", "Stage two")))
+    titles |= {term + stage: _TERMS[term][0] for term in example.protocol.terms}
+    return [
+        ["Planner", *titles.values()],
+        *(
+            [name, *(number(run.metrics[key], 4, "absent") for key in titles)]
+            for name, run in runs.items()
+        ),
+    ]
 
 
 def _worst(run: DrivingRun) -> list[int]:
@@ -130,9 +170,10 @@ def _scene(run: DrivingRun, row: int) -> dict[str, Any]:
     if scenario.human:
         driven = placed(scenario.ego[:3], np.vstack([np.zeros(3), scenario.human.pose[0]]))
         lines["human"] = driven[:, :2]
+    scenery = Scenery(scenario.vehicle, scenario.road_map, scenario.on_route, scenario.signals)
     failed = [_TERMS[term][0] for term in run.protocol.terms if scores[term][row] < 1]
     return {
         "title": scenario.token,
         "note": f"{scores['score'][row]:.3f} · {', '.join(failed)}",
-        **scene_data(scenario, why.tracks, why.states[:, :3], lines, events),
+        **scene_data(scenery, why.tracks, why.states[:, :3], lines, events),
     }

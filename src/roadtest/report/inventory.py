@@ -45,7 +45,7 @@ def scenes_text(found: ScenesInventory) -> str:
         ["First-stage scenes", f"{found.first_stage_scenes:,}"],
         ["Second-stage scenes", f"{found.second_stage_scenes:,}"],
     ]
-    title = f"{found.format}, by its first scene, in {found.folder}"
+    title = f"{found.format}, in {found.folder}"
     return "\n".join([title, "", *(f"  {line}" for line in [*aligned(counts), "", found.supports])])
 
 

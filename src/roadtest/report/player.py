@@ -5,18 +5,29 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, rows_of_groups, starts_of
+from roadtest.base.arrays import F64, I64, Mask, rows_of_groups, starts_of
 from roadtest.geometry.plane import placed, relative
 from roadtest.geometry.rotations import angle_between
 from roadtest.geometry.shapes import Shapes
-from roadtest.model.road_map import Layer
-from roadtest.model.scenario import KINDS, Scenario, Tracks
+from roadtest.model.road_map import Layer, RoadMap
+from roadtest.model.scenario import KINDS, Signals, Tracks, Vehicle
 
-_AROUND_M, _TURN_RAD = 45.0, 0.01
+_AROUND_M, _TURN_RAD, _STEP_S = 45.0, 0.01, 0.1
+_DRAWN = (  # Each over the one before.
+    *(Layer.DRIVABLE, Layer.STREET, Layer.ROAD, Layer.CAR_PARK, Layer.INTERSECTION),
+    *(Layer.LANE, Layer.CONNECTOR),
+)
+
+
+class Scenery(NamedTuple):
+    vehicle: Vehicle
+    road_map: RoadMap
+    on_route: Mask
+    signals: Signals | None
 
 
 @dataclass(frozen=True)
@@ -28,35 +39,36 @@ class Event:
 
 
 def scene_data(
-    scenario: Scenario,
+    scenery: Scenery,
     tracks: Tracks,
     axle_poses: F64,
     lines: Mapping[str, F64],
     events: Sequence[Event],
+    plans_m: Sequence[F64] = (),
 ) -> dict[str, Any]:
     """In the frame of the ego now, and only what is near its (T, 3) poses. Lines are (N, 2)."""
-    origin, vehicle, road_map = scenario.ego[:3], scenario.vehicle, scenario.road_map
+    origin, vehicle, road_map = axle_poses[0], scenery.vehicle, scenery.road_map
     low, high = axle_poses[:, :2].min(axis=0) - _AROUND_M, axle_poses[:, :2].max(axis=0) + _AROUND_M
 
     def poses(local: F64) -> list[list[float] | None]:
         return [None if math.isnan(row[0]) else row for row in local.round(3).tolist()]
 
     bounds_m, pose = road_map.areas.bounds_m, tracks.pose[: len(axle_poses)]
-    areas = np.flatnonzero(
-        (bounds_m[:, :2] <= high).all(axis=1) & (bounds_m[:, 2:] >= low).all(axis=1)
-    )
+    seen = (bounds_m[:, :2] <= high).all(axis=1) & (bounds_m[:, 2:] >= low).all(axis=1)
+    areas = np.concatenate([np.flatnonzero(seen & (road_map.layer == layer)) for layer in _DRAWN])
     near = ((pose[..., :2] >= low) & (pose[..., :2] <= high)).all(axis=2).any(axis=0)
     near[[event.track for event in events if event.track is not None]] = True
-    signals, pose = scenario.signals, relative(origin, pose)
+    signals, pose = scenery.signals, relative(origin, pose)
     rings = _drawn(road_map.areas, areas, origin)
-    guarded = _drawn(signals.areas, np.arange(len(signals.ids)), origin) if signals else []
-    drawn = _drawn(Shapes.of_chains(list(lines.values())), np.arange(len(lines)), origin)
+    guarded = _drawn(signals.areas, np.arange(len(signals.areas)), origin) if signals else []
+    chains = Shapes.of_chains([*lines.values(), *plans_m])
+    drawn = [line for (line,) in _drawn(chains, np.arange(len(chains)), origin)]
     return {
-        "stepS": scenario.step_s,
+        "stepS": _STEP_S,
         "areas": [
             {
                 "layer": Layer(road_map.layer[area]).name.lower(),
-                "onRoute": bool(scenario.on_route[area]),
+                "onRoute": bool(scenery.on_route[area]),
                 "rings": outline,
             }
             for area, outline in zip(areas.tolist(), rings)
@@ -65,7 +77,8 @@ def scene_data(
             {"rings": outline, "red": red}
             for outline, red in zip(guarded, signals.red.T.astype(int).tolist() if signals else [])
         ],
-        "lines": {name: chains[0] for name, chains in zip(lines, drawn)},
+        "lines": dict(zip(lines, drawn)),
+        "plans": drawn[len(lines) :],
         "ego": {
             "size": [vehicle.length_m, vehicle.width_m],
             "poses": poses(

@@ -8,11 +8,20 @@ from typing import TYPE_CHECKING, Union
 
 if TYPE_CHECKING:
     from roadtest.benchmarks.detection.run import DetectionRun
+    from roadtest.benchmarks.drive.comparison import PlannerComparison
+    from roadtest.benchmarks.drive.loops import ClosedLoopRun
     from roadtest.benchmarks.driving.run import DrivingRun
     from roadtest.benchmarks.interactions.run import InteractionsRun
     from roadtest.benchmarks.tracking.run import TrackingRun
 
-Run = Union["DetectionRun", "DrivingRun", "InteractionsRun", "TrackingRun"]
+Run = Union[
+    "ClosedLoopRun",
+    "DetectionRun",
+    "DrivingRun",
+    "InteractionsRun",
+    "PlannerComparison",
+    "TrackingRun",
+]
 
 
 def presenter(run: Run) -> ModuleType:

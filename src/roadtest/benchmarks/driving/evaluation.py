@@ -60,31 +60,47 @@ def evaluate(
                 )
             columns[EC][before] = columns[EC][now]
     scores = scores_of(job.rules, columns)
-    averaged = [name for name, values in scores.items() if values.dtype == np.float64]
     if not scope.groups:
-        return Evaluation(tokens, ego, scores, {name: _mean(scores[name]) for name in averaged})
+        return one_stage(tokens, ego, scores)
 
-    first_stage = np.arange(len(tokens))  # The row that each scene follows on from.
+    first_stage = np.arange(len(tokens))
     weight = np.ones(len(tokens))
     for group in scope.groups:
         for token, followers in zip((group.now, group.previous), zip(*group.pairs)):
             rows = [row[follower] for follower in followers]
             end = placed(ego[row[token], :3], plans[token].pose[0, -1].astype(np.float64))
             first_stage[rows], weight[rows] = row[token], start_weights(end[:2], ego[rows, :2])
+    return two_stages(tokens, ego, scores, first_stage, weight)
+
+
+def one_stage(tokens: list[str], ego: F64, scores: Columns) -> Evaluation:
+    return Evaluation(tokens, ego, scores, {name: mean(scores[name]) for name in _averaged(scores)})
+
+
+def two_stages(
+    tokens: list[str], ego: F64, scores: Columns, first_stage: I64, weight: F64
+) -> Evaluation:
+    """`first_stage` is the row that each scene follows on from, or its own."""
     second = first_stage != np.arange(len(tokens))
     metrics = {}
-    for name in averaged:
+    for name in _averaged(scores):
         one = scores[name][~second]
-        two = np.bincount(first_stage, scores[name] * weight * second, len(tokens))[~second]
+        two = np.bincount(first_stage[second], (scores[name] * weight)[second], len(tokens))[
+            ~second
+        ]
         if name.endswith("score"):
-            metrics[name] = _mean(one * two)
-        metrics |= {name + STAGES[0]: _mean(one), name + STAGES[1]: _mean(two)}
+            metrics[name] = mean(one * two)
+        metrics |= {name + STAGES[0]: mean(one), name + STAGES[1]: mean(two)}
     added: Columns = {
         "stage": 1 + second,
         "first_stage_token": np.array(tokens, object)[first_stage],
         "weight": weight,
     }
     return Evaluation(tokens, ego, scores | added, metrics)
+
+
+def _averaged(scores: Columns) -> list[str]:
+    return [name for name, values in scores.items() if values.dtype == np.float64]
 
 
 def _judge(
@@ -126,6 +142,6 @@ def _neighbours(log: I64, time_us: I64) -> tuple[I64, I64]:
     return order[1:][follows], order[:-1][follows]
 
 
-def _mean(values: F64) -> float:
+def mean(values: F64) -> float:
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else float("nan")

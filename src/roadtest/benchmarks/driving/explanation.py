@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from roadtest.base.arrays import F64
-from roadtest.benchmarks.driving.job import Job
 from roadtest.metrics.driving.comfort import BOUNDS
-from roadtest.metrics.driving.rules import COMFORT, DAC, DDC, HC, LK, NC, TLC, TTC
+from roadtest.metrics.driving.rules import COMFORT, DAC, DDC, HC, LK, NC, TLC, TTC, Rules
 from roadtest.model.scenario import KINDS, Plans, Scenario, Tracks
 from roadtest.sim.plans import target_poses
 from roadtest.sim.scorer import judge
+from roadtest.sim.traffic import Traffic
 
 _WORDS = {
     NC: "It hits {}, and is at fault.",
@@ -42,9 +42,8 @@ class Explanation:
     failures: list[Failure]  # In order of time.
 
 
-def explain(job: Job, token: str, plan: Plans) -> Explanation:
-    scenario, traffic = job.load(token)
-    verdict, tracks = judge(scenario, plan, job.rules, traffic), scenario.tracks
+def explain(scenario: Scenario, traffic: Traffic, rules: Rules, plan: Plans) -> Explanation:
+    verdict, tracks = judge(scenario, plan, rules, traffic), scenario.tracks
     failures = []
     for term, steps in verdict.steps.items():
         if steps[0] < 0:
@@ -63,7 +62,7 @@ def explain(job: Job, token: str, plan: Plans) -> Explanation:
     return Explanation(
         scenario,
         traffic.around(verdict.states[..., 0]),
-        target_poses(scenario, [plan], job.rules.steps)[..., 0].T,
+        target_poses(scenario, [plan], rules.steps)[..., 0].T,
         verdict.states[..., 0].T,
         sorted(failures, key=lambda failure: failure.step),
     )

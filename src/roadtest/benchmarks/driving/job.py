@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +16,10 @@ from roadtest.base.files import PathLike, user_path
 from roadtest.base.parallel import parallel_map, worker_count
 from roadtest.benchmarks.driving.columns import Columns, Extra, columns_of
 from roadtest.benchmarks.driving.protocol import cache_version, check_version, rules_for
+from roadtest.benchmarks.driving.raw import LogScenes, open_logs
+from roadtest.formats.navsim.logs import holds_logs
 from roadtest.formats.navsim.scenes import Scenes, open_scenes
+from roadtest.formats.navsim.split import Split
 from roadtest.metrics.driving.rules import Rules
 from roadtest.model.scenario import Plans, Scenario
 from roadtest.sim.scorer import judge
@@ -43,10 +47,18 @@ class Job:
         traffic: TrafficName,
         maps: PathLike | None,
         weights: Mapping[str, float] | None = None,
+        *,
+        split: Split | None = None,
+        workers: int | None = None,
     ) -> Job:
+        """Of raw logs, only those of the split are read."""
         check_choice("traffic", traffic, TrafficName)
+        if isinstance(data, (str, os.PathLike)) and holds_logs(user_path(data)):
+            data = open_logs(data, maps=maps, split=split, workers=workers)
         scenes = open_scenes(data)
-        rules = rules_for(scenes, protocol, weights)
+        rules = rules_for(scenes.version, protocol, weights)
+        if isinstance(scenes, LogScenes) and scenes.version != cache_version(rules):
+            scenes = LogScenes(scenes.logs, cache_version(rules))
         if traffic == "reactive" and cache_version(rules) == 1:
             raise InputError(f"{rules.name} has no reactive traffic. Replay it, or use NAVSIM 2.")
         return Job(scenes, rules, traffic, None if maps is None else user_path(maps))

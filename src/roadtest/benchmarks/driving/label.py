@@ -26,7 +26,7 @@ from roadtest.formats.arrays import read_npy
 from roadtest.formats.navsim import labels as files
 from roadtest.formats.navsim.poses import as_poses, first_unusable
 from roadtest.formats.navsim.scenes import Scenes
-from roadtest.formats.navsim.split import read_split
+from roadtest.formats.navsim.split import Split, read_split
 from roadtest.metrics.driving.rules import EC, EP
 
 _SHARD_PLANS, _MOST_SHARD_SCENES = 1 << 17, 64  # Under a second's work, and 5 MB.
@@ -72,8 +72,9 @@ def label(
     as_pickle = out.suffix.lower() in (".pkl", ".pickle")
     progress = progress or ("batch" if as_pickle else "plan")
     check_choice("progress", progress, Progress)
-    job = Job.of(data, protocol, traffic, maps)
-    tokens = _tokens(job.scenes, split)
+    chosen = None if split is None else read_split(user_path(split))
+    job = Job.of(data, protocol, traffic, maps, split=chosen, workers=workers)
+    tokens = _tokens(job.scenes, chosen)
     what = "The vocabulary"
     if isinstance(vocabulary, (str, os.PathLike)):
         what, vocabulary = str(vocabulary), read_npy(user_path(vocabulary))
@@ -132,10 +133,9 @@ def _write_missing(shards: list[_Shard], plans: int, workers: int | None) -> Non
             advance(done)
 
 
-def _tokens(scenes: Scenes, split: PathLike | None) -> list[str]:
-    if split is None:
+def _tokens(scenes: Scenes, chosen: Split | None) -> list[str]:
+    if chosen is None:
         return list(scenes)
-    chosen = read_split(user_path(split))
     second = [token for group in chosen.groups for token in group.tokens] or [*chosen.second_stage]
     tokens = list(dict.fromkeys(first_stage_of(scenes, chosen) + second))
     if not tokens:

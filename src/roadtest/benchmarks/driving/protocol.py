@@ -26,10 +26,10 @@ def cache_version(rules: Rules) -> int:
     return 1 if COMFORT in rules.terms else 2
 
 
-def rules_for(scenes: Scenes, protocol: str | None, weights: Mapping[str, float] | None) -> Rules:
-    """The named protocol, or else the newest that the cache can give."""
+def rules_for(version: int, protocol: str | None, weights: Mapping[str, float] | None) -> Rules:
+    """The named protocol, or else the newest that a cache of that version can give."""
     if protocol is None:
-        rules = V1 if scenes.version == 1 else V2
+        rules = V1 if version == 1 else V2
     elif protocol in PROTOCOLS:
         rules = PROTOCOLS[protocol]
     else:

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from roadtest.base.errors import InputError, check_choice
 from roadtest.base.files import PathLike, user_path
 from roadtest.benchmarks.driving.diagnosis import diagnose
 from roadtest.benchmarks.driving.evaluation import evaluate
+from roadtest.benchmarks.driving.explanation import Explanation, explain
 from roadtest.benchmarks.driving.job import Job, TrafficName
 from roadtest.benchmarks.driving.run import DrivingRun
 from roadtest.benchmarks.driving.scope import Missing, choose_scope
 from roadtest.formats.navsim.scenes import Scenes
-from roadtest.formats.navsim.split import read_split
-from roadtest.formats.navsim.submission import read_submission, submission_of
+from roadtest.formats.navsim.split import Split, read_split
+from roadtest.formats.navsim.submission import Submission, read_submission, submission_of
 from roadtest.metrics.driving.rules import EC
 from roadtest.model.finding import Finding
 
@@ -40,11 +44,12 @@ def score_driving(
     Args:
         results: NAVSIM's submission pickle, an .npz of `tokens` and `poses`, or a mapping from
             token to (T, 3) poses.
-        data: A metric cache.
+        data: A metric cache, or NAVSIM's raw data: the folder that holds `navsim_logs`.
         split: NAVSIM's split YAML. Two stages need it. Without it, the scenes that have a plan.
         protocol: By default "navsim-v2.2", or "navsim-v1.1" for a cache of that version.
         traffic: By default "replay" for one stage and "reactive" for two.
-        maps: nuPlan's maps, for reactive traffic. By default, where the cache says they were.
+        maps: nuPlan's maps, for raw logs and for reactive traffic. By default, beside the logs, or
+            where the cache says they were.
         missing: For scenes of the split without a plan: "error", or "skip" them.
         step_s: For a mapping, the seconds between poses, unless there are 8 or 40.
         workers: The most threads or processes to use. By default, one per core.
@@ -56,8 +61,20 @@ def score_driving(
         raise InputError(f"{results}: a file has its own step. Leave out step_s.")
     else:
         plans, file = read_submission(user_path(results)), str(results)
-    job = Job.of(data, protocol, traffic or "replay", maps)
     chosen = None if split is None else read_split(user_path(split))
+    job = Job.of(data, protocol, traffic or "replay", maps, split=chosen, workers=workers)
+    return score_submission(job, plans, chosen, traffic, missing, file, workers)
+
+
+def score_submission(
+    job: Job,
+    plans: Submission,
+    chosen: Split | None,
+    traffic: TrafficName | None,
+    missing: Missing,
+    file: str | None,
+    workers: int | None,
+) -> DrivingRun:
     scope = choose_scope(plans, job.scenes, chosen, missing, file)
     findings = list(scope.findings)
     if scope.groups and EC not in job.rules.terms:
@@ -81,6 +98,25 @@ def score_driving(
     )
     for finding in findings:
         logger.warning("%s: %s", finding.severity, finding)
-    return DrivingRun(
-        job, plans, chosen.path.stem if chosen else None, scope, found, findings, workers
-    )
+    second = sum(2 * len(group.pairs) for group in scope.groups)
+    coverage = {
+        "split": chosen.path.stem if chosen else None,
+        "complete": len(scope.tokens) == scope.wanted,
+        "stages": 2 if scope.groups else 1,
+        "traffic": job.traffic,
+        "scenes": len(scope.tokens),
+        "scenes_wanted": scope.wanted,
+        "first_stage_scenes": len(scope.tokens) - second,
+        "second_stage_scenes": second,
+        "scenes_without_plan": len(scope.without_plan),
+        "scenes_without_cache": len(scope.without_cache),
+        "plans_unused": scope.unused_plans,
+        "scenes_with_two_frame_comfort": int((found.scores.get(EC, np.empty(0)) >= 0).sum()),
+    }
+    logs = [job.scenes.log_of(token) for token in scope.tokens]
+    why = functools.partial(_explain, job, plans)
+    return DrivingRun(job.rules, found, logs, coverage, findings, why, workers)
+
+
+def _explain(job: Job, plans: Submission, token: str) -> Explanation:
+    return explain(*job.load(token), job.rules, plans[token])

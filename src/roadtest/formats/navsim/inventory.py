@@ -18,6 +18,11 @@ class ScenesInventory:
 
 
 def describe_scenes(scenes: Scenes) -> ScenesInventory:
+    second = sum(map(is_second_stage, scenes))
+    counts = len(set(map(scenes.log_of, scenes))), len(scenes) - second, second
+    if scenes.raw:
+        supports = "With nuPlan's maps they give PDMS and EPDMS, and planners can drive in them."
+        return ScenesInventory("NAVSIM's raw logs", str(scenes.folder), *counts, supports)
     first = scenes.load(next(iter(scenes)))
     kind = "training" if first.scenario.reference is None else "metric"
     if first.version == 1:
@@ -30,7 +35,5 @@ def describe_scenes(scenes: Scenes) -> ScenesInventory:
         supports = (
             "It gives EPDMS. Reactive traffic also needs nuPlan's maps, and two stages a split."
         )
-    second = sum(map(is_second_stage, scenes))
-    logs = len(set(map(scenes.log_of, scenes)))
-    name = f"NAVSIM {first.version} {kind} cache"
-    return ScenesInventory(name, str(scenes.folder), logs, len(scenes) - second, second, supports)
+    name = f"NAVSIM {first.version} {kind} cache, by its first scene"
+    return ScenesInventory(name, str(scenes.folder), *counts, supports)

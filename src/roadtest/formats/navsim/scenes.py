@@ -20,13 +20,15 @@ from roadtest.model.scenario import Scenario
 
 FILE_NAME = "metric_cache.pkl"
 _CACHE_FORMAT = 1
-_FEW_SCENES = 16  # Converted sooner than processes start.
 
 Places = dict[str, tuple[str, str]]  # Each token's two folders: its log and its scenario type.
 
 
 class Scenes(Mapping[str, Scenario]):
     """Scenarios by token. It holds only their names, and pickles as its path."""
+
+    raw = False
+    few_scenes = 16  # Converted sooner than processes start.
 
     def __init__(self, folder: PathLike, chosen: Places | None = None) -> None:
         self._chosen = chosen
@@ -75,25 +77,26 @@ class Scenes(Mapping[str, Scenario]):
         return self.folder.joinpath(*self._places[token], token, FILE_NAME)
 
     def load(self, token: str) -> CachedScene:
-        source, entry, stamp = self._entry(token)
-        if bundle := load_bundle(entry, stamp):
+        if bundle := load_bundle(*self._entry(token)):
             facts, arrays = bundle
             return CachedScene(unpack_scenario(facts, arrays), *facts["source"])
-        return _convert(source, entry, stamp)[0]
+        return self._convert(token)[0]
 
     def prepare(self, tokens: Iterable[str] | None = None, workers: int | None = None) -> None:
         """Convert these scenes now, or all of them, on several cores."""
-        entries = map(self._entry, self if tokens is None else tokens)
-        lacking = [tuple(map(str, entry)) for entry in entries if not load_bundle(*entry[1:])]
-        if len(lacking) <= _FEW_SCENES:
+        tokens = self if tokens is None else tokens
+        lacking = [token for token in tokens if not load_bundle(*self._entry(token))]
+        if len(lacking) <= self.few_scenes:
             return
+        size = self.few_scenes // 16
+        tasks = (self.select(lacking[at : at + size]) for at in range(0, len(lacking), size))
         with progress(
             f"Converting {counted(len(lacking), 'scene')}, once", len(lacking)
         ) as advance:
-            for saved in parallel_map(_convert_task, lacking, workers, processes=True):
+            for saved in parallel_map(Scenes._convert_all, tasks, workers, processes=True):
                 if not saved:  # Then each is converted as it is used.
                     break
-                advance(1)
+                advance(size)
 
     def check_files(self, tokens: Iterable[str]) -> None:
         """Before long work. Opening does not look, since that is slow on a network disk."""
@@ -108,14 +111,26 @@ class Scenes(Mapping[str, Scenario]):
             f"first {first}. Run NAVSIM's metric caching again, or remove such folders."
         )
 
-    def _entry(self, token: str) -> tuple[Path, Path, str]:
+    def _convert_all(self) -> bool:
+        return all(self._convert(token)[1] for token in self)
+
+    def _convert(self, token: str) -> tuple[CachedScene, bool]:
+        """Also whether it was saved."""
+        entry = self._entry(token)
+        scene = read_metric_cache(self.path(token), token, self.log_of(token))
+        facts, arrays = pack_scenario(scene.scenario)
+        return scene, save_bundle(
+            *entry, {**facts, "source": [scene.version, scene.map_root]}, arrays
+        )
+
+    def _entry(self, token: str) -> tuple[Path, str]:
         source = self.path(token)
         with reading(source):
             try:
                 stamp = repr(file_stamp(source))
             except FileNotFoundError:
                 raise self._lacking([token]) from None
-        return source, self._home.joinpath(self.log_of(token), token), stamp
+        return self._home.joinpath(self.log_of(token), token), stamp
 
     @cached_property
     def _places(self) -> Places:
@@ -148,13 +163,15 @@ def open_scenes(data: PathLike | Scenes) -> Scenes:
     if isinstance(data, Scenes):
         return data
     if not isinstance(data, (str, os.PathLike)):
-        raise InputError(f"The data is a {type(data).__name__}. Give a NAVSIM metric cache.")
+        raise InputError(
+            f"The data is a {type(data).__name__}. Give a NAVSIM metric cache or logs."
+        )
     folder = user_path(data)
     if holds_scenes(folder):
         return Scenes(folder)
     if not folder.is_dir():
         state = "is a file" if folder.exists() else "does not exist"
-        raise InputError(f"{folder} {state}. Give the folder of a NAVSIM metric cache.")
+        raise InputError(f"{folder} {state}. Give the folder of a NAVSIM metric cache or logs.")
     with reading(folder):
         near = [folder.parent, *(folder / name for name in _folders(folder)[:100])]
     found = [str(other) for other in near if holds_scenes(other)]
@@ -172,15 +189,3 @@ def _groups(folder: Path) -> Iterator[tuple[str, str]]:
 def _folders(folder: Path) -> list[str]:
     with os.scandir(folder) as entries:
         return sorted(e.name for e in entries if not e.name.startswith((".", "__")) and e.is_dir())
-
-
-def _convert(source: Path, entry: Path, stamp: str) -> tuple[CachedScene, bool]:
-    scene = read_metric_cache(source, entry.name, entry.parent.name)
-    facts, arrays = pack_scenario(scene.scenario)
-    return scene, save_bundle(
-        entry, stamp, {**facts, "source": [scene.version, scene.map_root]}, arrays
-    )
-
-
-def _convert_task(task: tuple[str, ...]) -> bool:
-    return _convert(Path(task[0]), Path(task[1]), task[2])[1]

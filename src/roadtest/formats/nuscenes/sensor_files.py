@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ import numpy as np
 from roadtest.base.arrays import U8, Array, Mask
 from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import PathLike, read_small_text, reading
+from roadtest.formats.pcd import read_pcd
 
 LIDAR_FIELDS = ("x", "y", "z", "intensity", "ring")
 RADAR_FIELDS = (
@@ -44,31 +44,9 @@ def read_lidar(path: PathLike) -> Array:
 
 def read_radar(path: PathLike) -> Array:
     """(18, N) float64 from a binary PCD file, a row for each of `RADAR_FIELDS`."""
-    with reading(Path(path)):
-        data = Path(path).read_bytes()
-    last_line = re.search(rb"^DATA[ \t]+binary[ \t\r]*\n", data, re.MULTILINE)
-    try:
-        lines = data[: last_line.start() if last_line else 0].decode("latin-1").splitlines()
-        header = {words[0]: words[1:] for words in map(str.split, lines) if words}
-        kinds = [f"<{kind.lower()}{size}" for kind, size in zip(header["TYPE"], header["SIZE"])]
-        if not all(re.fullmatch("<f[248]|<[iu][1248]", kind) for kind in kinds):
-            raise ValueError
-        layout = np.dtype(list(zip(RADAR_FIELDS, kinds)))
-        count = int(header["WIDTH"][0]) * int(header["HEIGHT"][0])
-        if len(kinds) != len(RADAR_FIELDS) or count < 0 or set(header.get("COUNT", ())) - {"1"}:
-            raise ValueError
-    except (LookupError, ValueError):
-        raise InputError(
-            f"{path}: this is no nuScenes radar scan. Give a PCD file whose header has WIDTH, "
-            f"HEIGHT, the SIZE and TYPE of {len(RADAR_FIELDS)} single fields, and DATA binary."
-        ) from None
-    body = data[last_line.end() if last_line else 0 :]
-    if len(body) < count * layout.itemsize:
-        whole = len(body) // layout.itemsize
-        raise InputError(f"{path}: it ends after {whole:,} of its {count:,} points. {_UNPACK}")
-    points = np.frombuffer(body, layout, count)
+    columns = read_pcd(path, "nuScenes radar scan", RADAR_FIELDS, by_name=False)
     with np.errstate(invalid="ignore"):
-        fields = np.array([points[name] for name in RADAR_FIELDS], float)
+        fields = np.array(columns, float)
     # A scan without returns is written as one point of NaN.
     return fields[:, :0] if np.isnan(fields[:, :1]).any() else fields
 

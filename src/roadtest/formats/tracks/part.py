@@ -19,7 +19,7 @@ class Part:
     format: str  # As users know it.
     name: str  # Unique in its dataset.
     files: tuple[Path, ...]
-    options: Mapping[str, Any] = field(default_factory=dict)  # The reader's own.
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # The reader's own.
     alone: bool = True  # Whether it is its dataset's only part.
 
 

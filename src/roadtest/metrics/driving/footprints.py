@@ -10,7 +10,7 @@ import numpy as np
 from roadtest.base.arrays import F64
 from roadtest.kernels.angles import cos_sin
 from roadtest.kernels.grid import Window
-from roadtest.kernels.jit import inlined
+from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.rectangles import Rectangle
 from roadtest.model.scenario import HEADING, VX, VY, Vehicle, X, Y
 
@@ -32,6 +32,14 @@ class Footprints(NamedTuple):
         x, y, cos, sin, speed_mps = np.empty((5, steps + 1, plans))
         sizes_m = vehicle.length_m / 2, vehicle.width_m / 2, vehicle.center_m
         return Footprints(x, y, cos, sin, speed_mps, *sizes_m)
+
+    @staticmethod
+    def of(states: F64, vehicle: Vehicle) -> Footprints:
+        """From (11, T, K) states."""
+        _, steps, plans = states.shape
+        found = Footprints.empty(steps - 1, plans, vehicle)
+        _place_all(np.ascontiguousarray(states), found)
+        return found
 
     @property
     def radius_m(self) -> float:
@@ -60,6 +68,11 @@ def box_around(ego: F64, vehicle: Vehicle) -> Rectangle:
 def ego_box(ego: Footprints, step: int, plan: int) -> Rectangle:
     x, y, cos, sin = ego.x[step, plan], ego.y[step, plan], ego.cos[step, plan], ego.sin[step, plan]
     return Rectangle(x, y, cos, sin, ego.half_length, ego.half_width)
+
+
+@kernel
+def _place_all(states: F64, ego: Footprints) -> None:
+    place(states, ego, 0, states.shape[2])
 
 
 @inlined

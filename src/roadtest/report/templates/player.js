@@ -5,7 +5,7 @@
     ["select", "canvas", "button", "input", "output", ".events", ".key"]
       .map((name) => source.previousElementSibling.querySelector(name));
   const pen = canvas.getContext("2d");
-  const surfaces = { road: "#dfe3e9", drivable: "#dfe3e9", intersection: "#d0d5de", car_park: "#e8e4da" };
+  const surfaces = { road: "#dfe3e9", street: "#dfe3e9", drivable: "#dfe3e9", intersection: "#d0d5de", car_park: "#e8e4da" };
   const kinds = { vehicle: "#8792a3", pedestrian: "#9467bd", bicycle: "#17a2a8" };
   const colours = { ego: "#1f6fd0", blamed: "#d62728", other: "#d9a000", route: "#cfe6d2", red: "#d6272840" };
   const lines = {
@@ -56,7 +56,8 @@
     lanes.forEach((area) => paint(area.rings, { fill: area.onRoute && colours.route }));
     lanes.forEach((area) => paint(area.rings, { stroke: area.layer === "lane" ? "#fff" : "#ffffff70" }));
     scene.signals.forEach((signal) => paint(signal.rings, { fill: signal.red[step] && colours.red }));
-    for (const [name, points] of Object.entries(scene.lines)) {
+    const plan = scene.plans[Math.floor(step / scene.planStride)];
+    for (const [name, points] of Object.entries({ ...scene.lines, ...(plan && { planned: plan }) })) {
       paint([points], { stroke: lines[name].colour, dash: lines[name].dash, width: name === "planned" ? 3.5 : 1.6 });
     }
     paint([scene.ego.poses.flatMap((pose) => pose.slice(0, 2))], { stroke: colours.ego, width: 1.6 });

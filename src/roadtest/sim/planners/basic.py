@@ -12,11 +12,11 @@ from roadtest.base.arrays import Array
 from roadtest.base.errors import InputError
 from roadtest.geometry.plane import relative
 from roadtest.model.episode import Episode, Observation
-from roadtest.model.scenario import VX, VY, Trajectory
-from roadtest.sim.planners.protocol import DEFAULT_STEP_S, Planner
+from roadtest.model.scenario import VX, VY, Plans, Trajectory
+from roadtest.sim.planners.protocol import Planner, ask, sampled
 
 _STRIDE, _POSES = 5, 8  # Steps between poses, and poses in 4 s.
-_CLOSED_LOOP_POSES = 16
+_CLOSED_LOOP_POSES, _STEP_S, _PAST_STEPS = 16, 0.5, 20
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ConstantVelocity:
         ego = np.array([observation.now.ego for observation in observations])
         speed_mps = self.speed_share * np.hypot(ego[:, VX], ego[:, VY])
         pose = np.zeros((len(ego), _POSES, 3), np.float32)
-        pose[..., 0] = np.outer(speed_mps, np.arange(1, _POSES + 1) * DEFAULT_STEP_S)
+        pose[..., 0] = np.outer(speed_mps, np.arange(1, _POSES + 1) * _STEP_S)
         return pose
 
 
@@ -51,7 +51,7 @@ class Human:
         steps = step + _STRIDE * np.arange(poses + 1)
         logged = np.minimum(steps, len(log.ego) - 1)
         # Where the log ends, the driver is taken to go straight on at the last speed.
-        beyond_s = (steps - logged) * (DEFAULT_STEP_S / _STRIDE)
+        beyond_s = (steps - logged) * (_STEP_S / _STRIDE)
         pose = log.ego[logged, :3]
         ahead = np.column_stack([np.cos(pose[:, 2]), np.sin(pose[:, 2])])
         pose[:, :2] += ahead * (beyond_s * log.ego[-1, VX])[:, None]
@@ -62,3 +62,23 @@ class Human:
 
 def new_memory(planner: Planner, episode: Episode) -> dict[str, Any]:
     return {"log": episode} if isinstance(planner, Human) else {}
+
+
+def plans_from(planner: Planner, episodes: Sequence[Episode]) -> list[Plans]:
+    """One plan from the start of each episode, as NAVSIM takes it."""
+    observations = [
+        Observation(
+            episode.token,
+            episode.vehicle,
+            episode.road_map,
+            episode.route.copy(),
+            episode.lit_lanes.copy(),
+            episode.moment_at(episode.now),
+            tuple(map(episode.moment_at, range(max(episode.now - _PAST_STEPS, 0), episode.now))),
+            closed_loop=False,
+            memory=new_memory(planner, episode),
+            key_frames=episode.key_frames,
+        )
+        for episode in episodes
+    ]
+    return list(map(sampled, ask(planner, observations), observations))

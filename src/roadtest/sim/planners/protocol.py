@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import traceback
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -10,16 +11,16 @@ import numpy as np
 
 from roadtest.base.arrays import F64
 from roadtest.base.errors import InputError, shortened
-from roadtest.geometry.plane import placed
+from roadtest.geometry.plane import relative
 from roadtest.model.episode import Observation
 from roadtest.model.scenario import Plans, Trajectory
 
-DEFAULT_STEP_S = 0.5
-_FASTEST_MPS, _SHORTEST_S, _LONGEST_S = 150.0, 1.0, 60.0
+_STEP_S_OF_COUNT = {8: 0.5, 16: 0.5, 40: 0.1, 80: 0.1}
+_FASTEST_MPS, _SHORTEST_S, _JUDGED_S, _LONGEST_S = 150.0, 1.0, 4.0, 60.0
 
 
 class Planner(Protocol):
-    """An optional attribute `step_s` gives the seconds between poses: 0.5 without it."""
+    """An attribute `step_s` gives the seconds between poses, unless there are 8, 16, 40 or 80."""
 
     def plan(self, observations: Sequence[Observation]) -> Any:
         """For each, (T, 3) poses of the rear axle in its frame now, or a `Trajectory`."""
@@ -31,6 +32,8 @@ class PlannerError(InputError):
 
 def ask(planner: Planner, observations: Sequence[Observation]) -> list[Plans | Trajectory]:
     """A checked plan for each observation."""
+    if not observations:
+        return []
     try:
         answer = planner.plan(observations)
     except InputError:
@@ -52,17 +55,18 @@ def ask(planner: Planner, observations: Sequence[Observation]) -> list[Plans | T
             f"{_place(observations)}: the planner returned {given}. Return a (T, 3) plan for each "
             f"of the {len(observations)} observations, as a list or one array."
         )
-    step_s = getattr(planner, "step_s", DEFAULT_STEP_S)
+    step_s = getattr(planner, "step_s", None)
     return [_checked(plan, step_s, seen) for plan, seen in zip(answer, observations)]
 
 
-def on_map(plan: Plans | Trajectory, observation: Observation) -> Trajectory:
-    """With a first pose for now."""
-    if isinstance(plan, Trajectory):
+def sampled(plan: Plans | Trajectory, observation: Observation, steps: int = 40) -> Plans:
+    """As NAVSIM takes a plan: poses after now, in the ego's frame."""
+    if isinstance(plan, Plans):
         return plan
-    pose = placed(observation.now.ego[:3], np.vstack([np.zeros(3), plan.pose[0]]))
-    after_us = np.rint(np.arange(len(pose)) * plan.step_s * 1e6).astype(np.int64)
-    return Trajectory(observation.now.time_us + after_us, pose)
+    time_us, wanted_us = plan.time_us - observation.now.time_us, np.arange(1, steps + 1) * 100_000
+    axes = (*plan.pose[:, :2].T, np.unwrap(plan.pose[:, 2]))
+    pose = np.column_stack([np.interp(wanted_us, time_us, axis) for axis in axes])
+    return Plans(relative(observation.now.ego[:3], pose)[None], 0.1)
 
 
 def _place(observations: Sequence[Observation]) -> str:
@@ -71,7 +75,7 @@ def _place(observations: Sequence[Observation]) -> str:
     return f"Scene {first.token}{when}" + " and others of its batch" * (len(observations) > 1)
 
 
-def _checked(plan: Any, step_s: float, observation: Observation) -> Plans | Trajectory:
+def _checked(plan: Any, step_s: Any, observation: Observation) -> Plans | Trajectory:
     def refuse(fault: str, remedy: str) -> PlannerError:
         return PlannerError(f"{_place([observation])}: the plan {fault}. {remedy}")
 
@@ -93,11 +97,16 @@ def _checked(plan: Any, step_s: float, observation: Observation) -> Plans | Traj
             raise refuse("starts later than now", "Give a first pose at the observation's time.")
         horizon_s, origin = (time_us[-1] - now.time_us) / 1e6, now.ego[:2]
     else:
+        step_s = _STEP_S_OF_COUNT.get(len(pose)) if step_s is None else step_s
+        if not isinstance(step_s, numbers.Real):
+            raise refuse(f"has {len(pose)} poses", "Set the planner's step_s to their spacing.")
+        step_s = float(step_s)
         horizon_s, origin = len(pose) * step_s, np.zeros(2)
-    if not _SHORTEST_S <= horizon_s <= _LONGEST_S:
+    least_s = _SHORTEST_S if observation.closed_loop else _JUDGED_S
+    if not least_s - 1e-3 <= horizon_s <= _LONGEST_S:
         raise refuse(
             f"lasts {horizon_s:g} s",
-            f"Plan for {_SHORTEST_S:g} to {_LONGEST_S:g} s, or set the planner's step_s.",
+            f"Plan for {least_s:g} to {_LONGEST_S:g} s, or set the planner's step_s.",
         )
     if (away_m := np.abs(pose[:, :2] - origin).max()) > _FASTEST_MPS * horizon_s:
         frame = "the map frame" if timed else "the ego's frame now, x forward"

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from roadtest.base.errors import InputError, some_of
 from roadtest.base.files import PathLike, user_path
+from roadtest.benchmarks.driving.raw import open_logs
+from roadtest.formats.navsim.logs import holds_logs
 from roadtest.formats.navsim.scenes import Scenes, holds_scenes
 from roadtest.formats.nuscenes import store
 from roadtest.formats.tracks.lanelet2 import read_lanelet2
@@ -18,7 +20,7 @@ from roadtest.model.road_map import RoadMap
 def open(
     path: PathLike, version: str | None = None, *, columns: Columns = None
 ) -> store.Store | Scenes | Recordings | RoadMap:
-    """Open nuScenes, Lyft or T4 tables, a NAVSIM metric cache, tracks, or a Lanelet2 map.
+    """Open nuScenes, Lyft or T4 tables, NAVSIM's cache or logs, tracks, or a Lanelet2 map.
 
     `columns` names those of your own table of tracks.
     """
@@ -26,6 +28,8 @@ def open(
         return open_recordings(path, columns=columns, version=version)
     if store.holds_versions(path):
         return store.open(path, version)
+    if holds_logs(user_path(path)):
+        return open_logs(path)
     if user_path(path).suffix == ".osm":
         return read_lanelet2(path).road_map
     scenes = _metric_cache_at(path, version)

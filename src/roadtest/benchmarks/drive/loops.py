@@ -1,0 +1,149 @@
+"""Closed-loop drives, scored and summed up."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from roadtest.base.arrays import F64
+from roadtest.benchmarks.drive.sources import Origin
+from roadtest.benchmarks.driving.columns import Columns
+from roadtest.benchmarks.driving.evaluation import mean
+from roadtest.benchmarks.driving.tables import csv_text, item_table
+from roadtest.geometry.plane import placed
+from roadtest.metrics.closed_loop import Contact, DriveProtocol, score_drive
+from roadtest.metrics.closed_loop.protocols import COMFORTABLE, SCORE
+from roadtest.metrics.driving.rules import NC, TTC
+from roadtest.model.drive import Drive
+from roadtest.model.episode import Episode
+from roadtest.model.finding import Finding
+from roadtest.model.scenario import Trajectory
+from roadtest.sim.closed_loop import TrafficName, drive_episodes
+from roadtest.sim.planners.protocol import Planner
+
+if TYPE_CHECKING:
+    import polars as pl
+
+PLAN_STRIDE = 5  # A replay shows the plan of every fifth step.
+_CAUSES = {NC: "collision_object", TTC: "ttc_object", COMFORTABLE: "comfort_bound"}
+
+
+class Outcome(NamedTuple):
+    token: str
+    log: str
+    values: dict[str, Any]
+    states: F64 | None
+
+
+class Replay(NamedTuple):
+    """With the episode that `origin` reads again, all that is needed to draw a drive."""
+
+    outcome: Outcome
+    origin: Origin
+    states: F64
+    pose: F64
+    plans_m: list[F64]
+    contacts: Sequence[Contact]
+
+
+def drive_and_score(
+    episodes: Sequence[Episode],
+    origins: Sequence[Origin],
+    planner: Planner,
+    protocol: DriveProtocol,
+    traffic: TrafficName,
+    replays: int,
+    keep_states: bool,
+) -> tuple[list[Outcome], list[Replay]]:
+    outcomes, found = [], []
+    for drive, origin in zip(drive_episodes(episodes, planner, traffic), origins):
+        score, episode = score_drive(drive, protocol), drive.episode
+        values = {
+            **score.values,
+            "steps": len(drive.states),
+            **{f"{term}_step": step for term, step in score.steps.items()},
+            **{name: score.causes.get(term, "") for term, name in _CAUSES.items()},
+        }
+        outcome = Outcome(episode.token, episode.log, values, drive.states if keep_states else None)
+        outcomes.append(outcome)
+        found.append((outcome, origin, drive, score.contacts))
+    found.sort(key=lambda each: each[0].values[SCORE])
+    return outcomes, [
+        Replay(outcome, origin, drive.states, drive.pose.copy(), _plan_lines(drive), contacts)
+        for outcome, origin, drive, contacts in found[:replays]
+    ]
+
+
+def _plan_lines(drive: Drive) -> list[F64]:
+    made = list(zip(drive.plans, drive.states))[::PLAN_STRIDE]
+    poses = (
+        plan.pose if isinstance(plan, Trajectory) else placed(state[:3], plan.pose[0])
+        for plan, state in made
+    )
+    return [pose[:, :2] for pose in poses]
+
+
+def lowest(replays: Iterable[Replay], count: int) -> list[Replay]:
+    return sorted(replays, key=lambda it: (it.outcome.values[SCORE], it.outcome.token))[:count]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClosedLoopRun:
+    task: ClassVar[str] = "closed_loop"
+
+    protocol: DriveProtocol
+    outcomes: list[Outcome]
+    replays: list[Replay]  # Of the lowest scores.
+    coverage: dict[str, Any]
+    findings: list[Finding]
+    workers: int | None
+
+    def __repr__(self) -> str:
+        return f"<ClosedLoopRun: {self.protocol.name} {self.score:.4f}>"
+
+    @property
+    def score(self) -> float:
+        return self.metrics[SCORE]
+
+    @property
+    def tokens(self) -> list[str]:
+        return [outcome.token for outcome in self.outcomes]
+
+    @property
+    def states(self) -> dict[str, F64]:
+        """The (n, 11) driven states of each scene. A comparison of planners keeps none."""
+        return {it.token: it.states for it in self.outcomes if it.states is not None}
+
+    @cached_property
+    def scores(self) -> Columns:
+        """An array for each column, in the order of `tokens`."""
+        return {
+            name: np.array(
+                [outcome.values[name] for outcome in self.outcomes],
+                object if isinstance(first, str) else None,
+            )
+            for name, first in self.outcomes[0].values.items()
+        }
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        """Means over the scenes in which each is not absent."""
+        numbers = self.scores.items()
+        return {name: mean(values) for name, values in numbers if values.dtype == np.float64}
+
+    def config(self) -> dict[str, Any]:
+        return dataclasses.asdict(self.protocol)
+
+    def items(self) -> pl.DataFrame:
+        return item_table(self.tokens, [outcome.log for outcome in self.outcomes], self.scores)
+
+    def official_files(self) -> dict[str, str]:
+        """The rows of nuPlan's aggregator for scenarios, and its last."""
+        rows = [[it.token, it.log, *map(it.values.get, self.metrics)] for it in self.outcomes]
+        rows.append(["final_score", "", *self.metrics.values()])
+        return {"scores.csv": csv_text(["scenario", "log_name", *self.metrics], rows)}

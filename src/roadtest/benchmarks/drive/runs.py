@@ -1,0 +1,134 @@
+"""Running a job over a dataset, and a run for each of its planners and modes."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roadtest.base.errors import InputError, counted
+from roadtest.base.parallel import parallel_map, worker_count
+from roadtest.base.progress import progress
+from roadtest.benchmarks.drive.comparison import DriveRun
+from roadtest.benchmarks.drive.job import DriveJob, Mode, Results
+from roadtest.benchmarks.drive.loops import ClosedLoopRun
+from roadtest.benchmarks.drive.planners import is_built_in
+from roadtest.benchmarks.drive.sources import shares_of
+from roadtest.benchmarks.drive.stages import Explainer, sum_up
+from roadtest.benchmarks.driving.run import DrivingRun
+from roadtest.formats.navsim.logs import Logs
+from roadtest.formats.tracks.recordings import Recordings
+from roadtest.metrics.driving.rules import EC
+from roadtest.model.finding import Finding
+
+_TICKS = 1000  # Of the progress bar, for each share.
+# A process takes a second or two to start, in which one core drives about this many episodes.
+_EPISODES_FOR_PROCESSES = 150
+_BYTES_OF_AN_EPISODE = {".csv": 200_000, "": 1_000_000}
+
+
+def run_job(
+    job: DriveJob, data: Logs | Recordings, most: int | None, workers: int | None
+) -> dict[str, dict[str, DriveRun]]:
+    """By mode, then by planner."""
+    results = _results(job, data, most, workers)
+    place = data.root if isinstance(data, Logs) else data.path
+    reasons = "; ".join(
+        f"{reason} ({count:,}, first {results.examples[reason]})"
+        for reason, count in results.left_out.most_common()
+    )
+    if not any([*results.rows.values(), *results.outcomes.values()]):
+        raise InputError(
+            f"{place} has no scene to drive. Left out: {reasons or 'nothing, for it is empty'}. "
+            "Driving needs a map with lanes, and a vehicle on them for 4 s, or 8 s for pseudo."
+        )
+    findings = []
+    if reasons:
+        fix = "The scores cover only the rest."
+        findings.append(
+            Finding("scenes-left-out", "note", f"Left out: {reasons}.", fix, str(place))
+        )
+    coverage = {
+        "format": "NAVSIM logs" if isinstance(data, Logs) else data.format,
+        "complete": most is None and not reasons,
+        "scenes_at_most": most,
+        "scenes_left_out": dict(results.left_out),
+    }
+    return {
+        mode: {
+            name: _run(job, mode, name, results, coverage, findings, workers)
+            for name in job.planners
+        }
+        for mode in job.traffic
+    }
+
+
+def _results(
+    job: DriveJob, data: Logs | Recordings, most: int | None, workers: int | None
+) -> Results:
+    """The user's own planner stays in this process, where it may hold a model on a GPU."""
+    work = min(_roughly(data), most or math.inf) * len(job.planners) * len(job.traffic)
+    many = work >= _EPISODES_FOR_PROCESSES and all(map(is_built_in, job.planners.values()))
+    count = worker_count(workers) if many else 1
+    shares, results, told = shares_of(data, most, job.drivers, count), Results(), 0
+    title = f"Driving {counted(len(job.planners), 'planner')}: {', '.join(job.traffic)}"
+    with progress(title, len(shares) * _TICKS) as advance:
+
+        def tell(done: float) -> None:
+            nonlocal told
+            advance(int(done * _TICKS) - told)
+            told = int(done * _TICKS)
+
+        parts = (job(share, tell) for share in shares)
+        for part in parallel_map(job, shares, count, processes=True) if count > 1 else parts:
+            results.add(part, job.replays)
+            tell(1)
+            told = 0
+    return results
+
+
+def _roughly(data: Logs | Recordings) -> float:
+    """How many episodes it has."""
+    if isinstance(data, Logs):
+        return len(data.places)
+    files = {file for part in data.parts[:_EPISODES_FOR_PROCESSES] for file in part.files}
+    each = _BYTES_OF_AN_EPISODE
+    sized = (
+        file.stat().st_size / each.get(file.suffix, each[""]) for file in filter(Path.exists, files)
+    )
+    return max(sum(sized), len(data.parts))
+
+
+def _run(
+    job: DriveJob,
+    mode: Mode,
+    planner: str,
+    results: Results,
+    shared: dict[str, Any],
+    findings: list[Finding],
+    workers: int | None,
+) -> DriveRun:
+    coverage = {"planner": planner, "mode": mode, "traffic": job.traffic[mode], **shared}
+    if mode == "closed-loop":
+        # Shares deal scenes out in turn, and the result must not depend on how many there are.
+        outcomes = sorted(results.outcomes[planner], key=lambda it: (it.log, it.token))
+        steps = [outcome.values["steps"] for outcome in outcomes]
+        coverage |= {"scenes": len(outcomes), "least_steps": min(steps), "most_steps": max(steps)}
+        replays = results.replays[planner]
+        return ClosedLoopRun(job.protocol, outcomes, replays, coverage, findings, workers)
+    rows = sorted(results.rows[mode, planner], key=lambda row: (row.log, row.first_stage))
+    found = sum_up(rows, job.rules, mode == "pseudo")
+    first = sum(row.start < 0 for row in rows)
+    coverage |= {
+        "stages": 1 + (mode == "pseudo"),
+        "scenes": len(rows),
+        "first_stage_scenes": first,
+        "second_stage_scenes": len(rows) - first,
+        "second_stage_starts": results.starts if mode == "pseudo" else 0,
+        "scenes_with_two_frame_comfort": int((found.scores.get(EC, np.empty(0)) >= 0).sum()),
+    }
+    plans = {row.token: (row.origin, row.start, row.plan) for row in rows}
+    why = Explainer(plans, job.rules, job.traffic[mode] != "replay")
+    return DrivingRun(job.rules, found, [row.log for row in rows], coverage, findings, why, workers)

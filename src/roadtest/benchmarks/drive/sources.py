@@ -1,0 +1,138 @@
+"""Where episodes come from: any dataset of tracks, or NAVSIM's logs, in shares that pickle."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from roadtest.base.arrays import evenly_spaced
+from roadtest.base.cache import file_stamp
+from roadtest.formats.navsim.log_episode import STRIDE
+from roadtest.formats.navsim.logs import Logs
+from roadtest.formats.navsim.scenes import is_second_stage
+from roadtest.formats.tracks.part import Part
+from roadtest.formats.tracks.recordings import Recordings, read_part
+from roadtest.model.episode import Episode
+from roadtest.model.recording import Recording
+from roadtest.model.resampling import STEP_US
+from roadtest.sim.episodes import TOO_SHORT, Drivers, choose_starts, episode_of
+
+Origin = Callable[[], Episode]  # Reads an episode again.
+_SCENES_IN_A_SHARE = 64
+
+
+class Length(NamedTuple):
+    """Steps from the start on, the first included."""
+
+    least: int
+    most: int
+
+
+class Found(NamedTuple):
+    episode: Episode
+    origin: Origin
+    done: float  # Roughly how much of its share comes up to it.
+
+
+class LeftOut(NamedTuple):
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class LogShare:
+    logs: Logs
+
+    def episodes(self, length: Length) -> Iterator[Found | LeftOut]:
+        for at, token in enumerate(self.logs.places):
+            ahead = min(self.logs.frames_ahead(token), -(-(length.most - 1) // STRIDE))
+            if ahead * STRIDE + 1 < length.least:
+                yield LeftOut(token, TOO_SHORT)
+                continue
+            origin = functools.partial(_logged, self.logs.select([token]), ahead, length.most)
+            yield Found(origin(), origin, (at + 1) / len(self.logs.places))
+
+
+@dataclass(frozen=True)
+class PartShare:
+    """Of the starts in a part, or of at most `quota` of them, every `shares`-th."""
+
+    part: Part
+    share: int
+    shares: int
+    quota: int | None
+    drivers: Drivers
+
+    def episodes(self, length: Length) -> Iterator[Found | LeftOut]:
+        turns, room = itertools.cycle(range(self.shares)), self.quota
+        for number, recording in enumerate(read_part(self.part)):
+            starts, refused = choose_starts(
+                _with_room(recording, length.least),
+                drivers=self.drivers,
+                steps=length.most,
+                least_steps=length.least,
+            )
+            if not self.share:
+                yield from (
+                    LeftOut("-".join(filter(None, each[:2])), each.reason) for each in refused
+                )
+            if room is not None:
+                starts = [starts[at] for at in spread(len(starts), room)]
+                room -= len(starts)
+            for at, (start, turn) in enumerate(zip(starts, turns)):
+                if turn == self.share:
+                    origin = functools.partial(_recorded, self.part, number, *start)
+                    done = (at + 1) / len(starts) * (len(starts) > 1)
+                    yield Found(episode_of(recording, *start), origin, done)
+            if room == 0:
+                return
+
+
+def spread(count: int, most: int) -> list[int]:
+    """At most that many of range(count), evenly spaced."""
+    return list(map(int, evenly_spaced(count, most / max(count, 1))[:most]))
+
+
+def shares_of(
+    data: Logs | Recordings, most: int | None, drivers: Drivers, workers: int
+) -> list[LogShare | PartShare]:
+    if isinstance(data, Logs):
+        tokens = [token for token in data.places if not is_second_stage(token)]
+        tokens = [tokens[at] for at in spread(len(tokens), most or len(tokens))]
+        size = min(_SCENES_IN_A_SHARE, -(-len(tokens) // workers))
+        return [LogShare(data.select(tokens[at : at + size])) for at in range(0, len(tokens), size)]
+    parts = [data.parts[at] for at in spread(len(data.parts), most or len(data.parts))]
+    shares = -(-workers // len(parts))
+    return [
+        PartShare(part, share, shares, most and len(range(at, most, len(parts))), drivers)
+        for at, part in enumerate(parts)
+        for share in range(shares)
+    ]
+
+
+def _with_room(recording: Recording, steps: int) -> Recording:
+    """A scenario starts earlier than it says if too little of it is left."""
+    if (focus := recording.focus) is None:
+        return recording
+    latest_us = recording.frame_us[-1] - (steps - 1) * STEP_US + STEP_US // 2
+    latest = max(int(recording.frame_us.searchsorted(latest_us)) - 1, 0)
+    return replace(recording, focus=replace(focus, current_frame=min(focus.current_frame, latest)))
+
+
+def _logged(logs: Logs, ahead: int, most_steps: int) -> Episode:
+    episode = logs.episode(next(iter(logs.places)), ahead, hold_glimpses=False)
+    return replace(episode, steps=min(episode.steps, most_steps), key_frames=None)
+
+
+def _recorded(part: Part, number: int, ego_track: int, frame: int, steps: int) -> Episode:
+    stamps = tuple(map(file_stamp, part.files))
+    return episode_of(_held(part, stamps, number), ego_track, frame, steps)
+
+
+@functools.lru_cache(maxsize=1)
+def _held(part: Part, stamps: object, number: int) -> Recording:
+    """A report draws many scenes of one long recording."""
+    return next(itertools.islice(read_part(part), number, None))
