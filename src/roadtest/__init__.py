@@ -8,28 +8,43 @@ from roadtest.base.version import __version__
 
 __all__ = [
     "Boxes",
+    "ClosedLoopRun",
     "DetectionProtocol",
     "DetectionRun",
     "Detections",
     "DrivingRun",
     "Finding",
+    "IdmPlanner",
     "InputError",
     "Labels",
     "Layer",
     "MapIndex",
+    "Observation",
     "Patch",
+    "PdmPlanner",
+    "Planner",
+    "PlannerComparison",
+    "Recording",
+    "Recordings",
+    "RoadMap",
     "Scenario",
     "Scenes",
     "Sensors",
     "Store",
     "TrackingProtocol",
     "TrackingRun",
+    "Trajectory",
     "__version__",
+    "compare_planners",
     "convert",
     "draw_sample",
+    "drive",
     "label",
     "open",
+    "open_logs",
     "open_map",
+    "open_recordings",
+    "resample",
     "save",
     "score_detection",
     "score_driving",
@@ -45,8 +60,12 @@ if TYPE_CHECKING:
     from roadtest.benchmarks.detection.protocol import DetectionProtocol
     from roadtest.benchmarks.detection.run import DetectionRun
     from roadtest.benchmarks.detection.score import score_detection
+    from roadtest.benchmarks.drive.comparison import PlannerComparison
+    from roadtest.benchmarks.drive.drive import compare_planners, drive
+    from roadtest.benchmarks.drive.loops import ClosedLoopRun
     from roadtest.benchmarks.driving.label import label
     from roadtest.benchmarks.driving.plans import score_plans
+    from roadtest.benchmarks.driving.raw import open_logs
     from roadtest.benchmarks.driving.run import DrivingRun
     from roadtest.benchmarks.driving.score import score_driving
     from roadtest.benchmarks.tracking.protocol import TrackingProtocol
@@ -57,39 +76,61 @@ if TYPE_CHECKING:
     from roadtest.formats.navsim.submission import write_submission
     from roadtest.formats.nuscenes.map_expansion import open_map
     from roadtest.formats.nuscenes.store import Store
+    from roadtest.formats.tracks.recordings import Recordings, open_recordings
     from roadtest.maps.index import MapIndex
     from roadtest.maps.patch import Patch
     from roadtest.model.boxes import Boxes
+    from roadtest.model.episode import Observation
     from roadtest.model.finding import Finding
-    from roadtest.model.road_map import Layer
-    from roadtest.model.scenario import Scenario
+    from roadtest.model.recording import Recording
+    from roadtest.model.resampling import resample
+    from roadtest.model.road_map import Layer, RoadMap
+    from roadtest.model.scenario import Scenario, Trajectory
     from roadtest.report.run_folder import save
     from roadtest.report.sensors import draw_sample
     from roadtest.sensors.dataset import Sensors
+    from roadtest.sim.planners.idm import IdmPlanner
+    from roadtest.sim.planners.pdm import PdmPlanner
+    from roadtest.sim.planners.protocol import Planner
 else:
     # Imported on first use, so that `roadtest --help` does not wait for NumPy.
     _HOMES = {
         "Boxes": "model.boxes",
+        "ClosedLoopRun": "benchmarks.drive.loops",
         "DetectionProtocol": "benchmarks.detection.protocol",
         "DetectionRun": "benchmarks.detection.run",
         "Detections": "benchmarks.detection.batches",
         "DrivingRun": "benchmarks.driving.run",
         "Finding": "model.finding",
+        "IdmPlanner": "sim.planners.idm",
         "Labels": "formats.navsim.labels",
         "Layer": "model.road_map",
         "MapIndex": "maps.index",
+        "Observation": "model.episode",
         "Patch": "maps.patch",
+        "PdmPlanner": "sim.planners.pdm",
+        "Planner": "sim.planners.protocol",
+        "PlannerComparison": "benchmarks.drive.comparison",
+        "Recording": "model.recording",
+        "Recordings": "formats.tracks.recordings",
+        "RoadMap": "model.road_map",
         "Scenario": "model.scenario",
         "Scenes": "formats.navsim.scenes",
         "Sensors": "sensors.dataset",
         "Store": "formats.nuscenes.store",
         "TrackingProtocol": "benchmarks.tracking.protocol",
         "TrackingRun": "benchmarks.tracking.run",
+        "Trajectory": "model.scenario",
+        "compare_planners": "benchmarks.drive.drive",
         "convert": "benchmarks.convert.run",
         "draw_sample": "report.sensors",
+        "drive": "benchmarks.drive.drive",
         "label": "benchmarks.driving.label",
         "open": "benchmarks.datasets",
+        "open_logs": "benchmarks.driving.raw",
         "open_map": "formats.nuscenes.map_expansion",
+        "open_recordings": "formats.tracks.recordings",
+        "resample": "model.resampling",
         "save": "report.run_folder",
         "score_detection": "benchmarks.detection.score",
         "score_driving": "benchmarks.driving.score",
