@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import weakref
 
 import numpy as np
 
@@ -14,20 +13,18 @@ from roadtest.kernels.grid import Grid, holder, index_shapes
 from roadtest.kernels.jit import kernel
 from roadtest.kernels.rectangles import Rectangle
 from roadtest.maps.batches import nearest_lines
+from roadtest.maps.remembering import once_per_map
 from roadtest.model.road_map import Layer, Links, RoadMap
 
 Rows = tuple[int, ...]
 
 _EDGES, _BLOCKS = (Layer.LANE, Layer.CONNECTOR), (Layer.ROAD, Layer.ROAD_CONNECTOR)
 _SURFACES = (Layer.STREET, Layer.INTERSECTION, Layer.DRIVABLE, Layer.CAR_PARK)
-_known: weakref.WeakKeyDictionary[RoadMap, LaneGraph] = weakref.WeakKeyDictionary()
 
 
+@once_per_map
 def graph_of(road_map: RoadMap) -> LaneGraph:
-    """Made once for each map."""
-    if road_map not in _known:
-        _known[road_map] = LaneGraph(road_map)
-    return _known[road_map]
+    return LaneGraph(road_map)
 
 
 class LaneGraph:

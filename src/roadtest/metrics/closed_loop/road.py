@@ -6,13 +6,16 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
+import shapely
 
 from roadtest.base.arrays import F64, I64, Mask
+from roadtest.geometry.plane import placed
 from roadtest.geometry.shapes import Shapes
 from roadtest.maps.batches import on_shapes
-from roadtest.metrics.closed_loop.lane_graph import LaneGraph, Rows, stations_m
+from roadtest.metrics.closed_loop.lane_graph import LaneGraph, Rows, projected_m, stations_m
 
 _TOLERANCE_M = 0.3
+_BESIDE_M, _JITTER_M = 12.0, 0.2
 
 
 def off_road(
@@ -81,10 +84,17 @@ def progress_m(graph: LaneGraph, route: I64, center_m: F64, holders: Sequence[Ro
     return float(total_m + to_m - from_m)
 
 
-def progress_along_m(path_m: F64, center_m: F64) -> float:
-    """For a driver who is never in a lane: along the driver's own path."""
-    ends_m = stations_m(Shapes.of_chains([path_m]), np.zeros(2, np.int64), center_m[[0, -1]])
-    return float(ends_m[1] - ends_m[0])
+def progress_beside_m(expert: F64, center_m: F64) -> tuple[float, float]:
+    """The ego's and the driver's along the driver's (N, 3) poses, for as long as it is near them.
+
+    Where blocks are staggered, as on converted maps, nuPlan's sum over them counts road twice.
+    """
+    behind_m = placed(expert[0], np.array([-_BESIDE_M, 0, 0]))[:2]  # So that reversing counts.
+    path = shapely.simplify(shapely.linestrings(expert[:, :2]), _JITTER_M)
+    line = Shapes.of_chains([np.vstack([behind_m, shapely.get_coordinates(path)])])
+    at_m, away_m = projected_m(line, np.zeros(len(center_m), np.int64), center_m)
+    reached_m = np.append(at_m[0], at_m[away_m <= _BESIDE_M])[-1]
+    return float(reached_m - at_m[0]), float(path.length)
 
 
 def speed_limits_mps(graph: LaneGraph, driven: Sequence[Rows]) -> F64:

@@ -162,16 +162,15 @@ def _progress_m(
     graph: LaneGraph, center: F64, at_center: Sequence[Rows], expert: F64, at_expert: Sequence[Rows]
 ) -> tuple[float, float]:
     """The ego's and the driver's."""
+    if not graph.like_nuplan:
+        return road.progress_beside_m(expert, center[:, :2])
     route = road.route_of(graph, driven_edges(graph, expert, at_expert))
-    ego_m, expert_m = center[:, :2], expert[:, :2]
-    if len(route):
-        return (
-            road.progress_m(graph, route, ego_m, at_center),
-            road.progress_m(graph, route, expert_m, at_expert),
-        )
-    if graph.like_nuplan:
+    if not len(route):
         return 0.0, 0.0  # Which scores 1.
-    return road.progress_along_m(expert_m, ego_m), road.progress_along_m(expert_m, expert_m)
+    return (
+        road.progress_m(graph, route, center[:, :2], at_center),
+        road.progress_m(graph, route, expert[:, :2], at_expert),
+    )
 
 
 def _comfort(states: F64, center_m: float, step_s: float) -> Comfort:
