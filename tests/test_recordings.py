@@ -170,4 +170,8 @@ def assert_conforms(recording):
     for lines in (road_map.center_lines, painted):
         tree = shapely.STRtree(shapely.points(lines.points_m))
         near[tree.query(points, "dwithin", 2.5)[0]] = True
-    assert near.mean() > (0.8 if VEHICLE in kind else 0.2), recording  # Pedestrians only cross it.
+    # Scenarios' maps are cropped, and pedestrians only cross the road.
+    drawn_m = np.concatenate([road_map.areas.points_m, road_map.center_lines.points_m])
+    mapped = shapely.contains(shapely.envelope(shapely.multipoints(drawn_m)), points)
+    assert mapped.mean() > 0.5, recording
+    assert near[mapped].mean() > (0.8 if VEHICLE in kind else 0.2), recording

@@ -268,13 +268,15 @@ def test_an_own_table_is_read_by_named_columns(parquet, tmp_path):
 
 
 def test_usual_names_need_no_option_and_scenes_are_apart(tmp_path):
-    rows = [(scene, 1, t, 0, -t * speed) for scene, speed in (("a", 1), ("b", 3)) for t in (0, 2)]
+    rows = [
+        (scene, "7.0", t, 0, -t * speed) for scene, speed in (("a", 1), ("b", 3)) for t in (0, 2)
+    ]
     found = list(open_recordings(save(tmp_path / "own.csv", "scene Track_ID time_s X Y", rows)))
     assert [(each.name, each.velocity_mps[0, 1]) for each in found] == [
         ("own_a", -1),
         ("own_b", -3),
     ]
-    assert found[0].yaw_rad.tolist() == [-math.pi / 2] * 2
+    assert (found[0].ids, found[0].yaw_rad.tolist()) == (["7"], [-math.pi / 2] * 2)
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,8 @@ def _road_map(name: str, about: Table, x_m: F64) -> RoadMap | None:
                 Strip(
                     id,
                     Layer.LANE,
-                    *bounds_m[lane : lane + 2],
+                    bounds_m[lane],
+                    bounds_m[lane + 1],
                     style=Style.FREEWAY,
                     speed_limit_mps=limit_mps if limit_mps > 0 else np.nan,
                     left_neighbors=ids[:lane][-1:],

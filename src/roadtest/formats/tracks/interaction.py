@@ -135,7 +135,7 @@ def write_interaction(recording: Recording, folder: PathLike) -> tuple[list[Path
     if road_map and mapped:
         files.append(folder / "maps" / f"{site}.osm")
         if not files[0].exists():
-            _write_stand_ins(folder / "maps" / "stand-ins")
+            _write_stand_ins(folder)
             lost += write_lanelet2(road_map, files[0], origin_m=(east_m, north_m))
 
     _, case = np.unique(recording.frame[rows] // CASE_FRAMES, return_inverse=True)
@@ -183,12 +183,15 @@ def _file_word(name: str) -> str:
 @functools.lru_cache(4)
 def _fingerprint(road_map: RoadMap) -> str:
     drawn = road_map.areas, road_map.center_lines, road_map.lines and road_map.lines.shapes
-    return hashlib.sha256(b"".join(s.points_m.tobytes() for s in drawn if s)).hexdigest()[:12]
+    arrays = [shapes.points_m for shapes in drawn if shapes]
+    links = road_map.successors.rows if road_map.successors else None
+    held = (each for each in (*arrays, links, road_map.speed_limit_mps) if each is not None)
+    return hashlib.sha256(b"".join(each.tobytes() for each in held)).hexdigest()[:12]
 
 
 def _write_stand_ins(folder: Path) -> None:
+    right_m = np.array([[0.0, 0.0], [5.0, 0.0]])
     for site in _OFFICIAL_SITES.split():
-        if not (path := folder / f"DR_{site}.osm").exists():
-            right_m = np.array([[0.0, 0.0], [5.0, 0.0]])
+        if not (path := folder / "maps" / "stand-ins" / f"DR_{site}.osm").exists():
             lane = Strip("1", Layer.LANE, right_m + np.array([0, 3]), right_m)
             write_lanelet2(build_map(site, [lane], [], []), path)

@@ -51,7 +51,7 @@ def read(part: Part) -> Iterator[Recording]:
     boxes = annotations.boxes
     seen = Seen(
         np.asarray(boxes.track, np.int64),
-        boxes.track_ids,
+        list(map(str, boxes.track_ids)),
         boxes.label.astype(np.int64),
         boxes.classes,
         np.repeat(np.arange(len(order)), np.diff(boxes.sample_start)),

@@ -12,6 +12,7 @@ import numpy as np
 from roadtest.base.arrays import F64, I64
 from roadtest.base.errors import InputError, did_you_mean, nearest, some_of
 from roadtest.base.progress import announce
+from roadtest.formats.tracks.classes import OTHER, kinds_of
 from roadtest.formats.tracks.lanelet2 import read_lanelet2
 from roadtest.formats.tracks.part import Part, distinct_names
 from roadtest.formats.tracks.states import even_frames, group_rows
@@ -65,6 +66,11 @@ def read(part: Part) -> Iterator[Recording]:
     table = read_rows(header, cells)
     if "class" not in names:
         announce(f"Warning: {header.path} has no column of classes. All are taken as vehicles.")
+    elif odd := [label for label in table.coded(names["class"])[1] if kinds_of([label]) == OTHER]:
+        announce(
+            f"Warning: {header.path}: the classes {some_of(odd, 10)} are read as objects, not as "
+            "road users. Those are car, truck, bus, motorcycle, bicycle, pedestrian and the like."
+        )
     rows = _Rows(table, names, given)
     road_map = read_lanelet2(given["map"]).road_map if "map" in given else None
     place = road_map.name if road_map else None

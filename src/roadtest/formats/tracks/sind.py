@@ -49,14 +49,14 @@ def read(part: Part) -> Iterator[Recording]:
     for path, users in zip(part.files, _GROUPS.values()):
         if not path.exists():
             announce(f"Warning: {folder} lacks {path.name}, so it has no {users}.")
-    path = _only(folder, "*.osm") or _only(folder.parent, "*.osm")
-    lanelets = read_lanelet2(path) if path else None
-    path = _only(folder, "Traffic*Light*.csv")
+    osm = _only(folder, "*.osm") or _only(folder.parent, "*.osm")
+    lanelets = read_lanelet2(osm) if osm else None
+    signals = _only(folder, "Traffic*Light*.csv")
     yield replace(
         recording,
         place=folder.parent.name,
         road_map=lanelets.road_map if lanelets else None,
-        lights=read_lights(path, lanelets) if path else None,
+        lights=read_lights(signals, lanelets) if signals else None,
     )
 
 

@@ -28,6 +28,7 @@ _BINARY = (".parquet", ".feather")
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 20
 _MOST_WHOLE = 2**53
+_POINTED = r"^(\d+)[.,]0+$"
 
 
 class Cell(enum.Enum):
@@ -281,6 +282,8 @@ def _typed(table: Table, name: str, cell: Cell) -> pl.Series:
     column = values = table._columns[name]
     if cell in (Cell.TEXT, Cell.TEXT_OR_EMPTY):
         values = column.cast(pl.String)
+        if values.head(1).str.contains(_POINTED).any():  # Ids that were saved as 7.0.
+            values = values.str.replace(_POINTED, "${1}")
         if cell is Cell.TEXT_OR_EMPTY or not values.null_count():
             return values
         bad = values.is_null()
