@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from roadtest.base.arrays import F64, I64, Mask, starts_of
+from roadtest.base.errors import InputError
 from roadtest.model.recording import Recording
 
 STEP_US = 100_000
 _GAP = 1.75  # Of the usual step: one missed frame is a gap, and jitter is not.
 _SLOWEST_US = 1_000_000
+_MOST_FRAMES = 10_000_000
 
 
 def resample(recording: Recording, step_us: int = STEP_US) -> Recording:
@@ -19,6 +21,11 @@ def resample(recording: Recording, step_us: int = STEP_US) -> Recording:
     frame_us = recording.frame_us
     if recording.nominal_step_us == step_us or not len(frame_us):
         return recording
+    if frame_us[-1] - frame_us[0] >= _MOST_FRAMES * step_us:
+        raise InputError(
+            f"{recording.name} spans {(frame_us[-1] - frame_us[0]) / 3.6e9:,.0f} hours, over the "
+            f"limit of {_MOST_FRAMES:,} even frames. Check its times, or split it."
+        )
     even_us = np.arange(frame_us[0], frame_us[-1] + 1, step_us)
     if not np.array_equal(even_us, frame_us):
         recording = at_times(recording, even_us)

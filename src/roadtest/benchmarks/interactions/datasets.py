@@ -19,8 +19,8 @@ Dataset = Union[Recordings, Sequence[Recording]]
 Result = TypeVar("Result")
 
 _BATCH_BYTES, _BATCH_PARTS = 64 << 20, 256
-# A process takes seconds to start and 200 MB, and pays only where Python does the reading.
-_WORTH_PROCESSES_BYTES, _MOST_PROCESSES = 200 << 20, 6
+# A process takes seconds to start and 270 MB, and pays only where Python does the reading.
+_WORTH_PROCESSES_BYTES, _MOST_WORKERS = 200 << 20, 5
 _LARGE_TABLE_BYTES, _TABLE_BYTES_AT_ONCE = 16 << 20, 600 << 20
 
 
@@ -68,16 +68,17 @@ def map_batches(
         held = (dataset[first : first + size] for first in range(0, len(dataset), size))
         yield from parallel_map(function, held, count)
         return
-    sizes = [_size_bytes(part) for part in dataset.parts]
-    batches = list(_batches(dataset.parts, sizes))
-    table_bytes = max(size * _is_table(part) for part, size in zip(dataset.parts, sizes))
-    many = len(batches) > 1 and (
-        sum(sizes) > _WORTH_PROCESSES_BYTES or len(sizes) > 4 * _BATCH_PARTS
-    )
-    processes = many and table_bytes < _LARGE_TABLE_BYTES
-    count = min(
-        count, _MOST_PROCESSES, len(batches), _TABLE_BYTES_AT_ONCE // (table_bytes + 1) or 1
-    )
+    parts = dataset.parts
+    if len({part.files[0] for part in parts}) < len(parts):
+        # Scenes of one set of tables: each worker would index all of it.
+        sizes, count = [0] * len(parts), 1
+    else:
+        sizes = [_size_bytes(part) for part in parts]
+    batches = list(_batches(parts, sizes))
+    table_bytes = max(size * _is_table(part) for part, size in zip(parts, sizes))
+    count = min(count, len(batches), _MOST_WORKERS, _TABLE_BYTES_AT_ONCE // (table_bytes + 1) or 1)
+    large = sum(sizes) > _WORTH_PROCESSES_BYTES or len(parts) > _BATCH_PARTS
+    processes = large and table_bytes < _LARGE_TABLE_BYTES
     work = functools.partial(_on_parts, function)
     with progress(title, len(sizes), quiet=quiet) as advance:
         for result, batch in zip(parallel_map(work, batches, count, processes=processes), batches):
