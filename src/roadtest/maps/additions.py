@@ -11,12 +11,12 @@ from roadtest.base.arrays import F64, I64
 from roadtest.geometry.ribbons import lengths_m, resampled
 from roadtest.geometry.shapes import Shapes
 from roadtest.maps.patch import as_lines
-from roadtest.maps.routing import lanes_along
+from roadtest.maps.routing import lanes_along, on_lanes
 from roadtest.maps.sections import lanes_of
 from roadtest.model.road_map import Layer, Links, RoadMap
 
 _RUN_OUT_M, _RIM_M = 100.0, 12.0
-_PASSED_M, _LEAST_GAP_M = 2.5, 3.0
+_PASSED_M, _LEAST_GAP_M = 2.0, 3.0
 
 
 def with_run_outs(road_map: RoadMap, kerbs: Shapes) -> RoadMap:
@@ -36,42 +36,44 @@ def with_run_outs(road_map: RoadMap, kerbs: Shapes) -> RoadMap:
 
 
 def with_bridges(road_map: RoadMap, pose: F64) -> RoadMap:
-    """Join lanes that (T, 3) poses go between, from an end to a start, without a link.
+    """A lane along (T, 3) poses wherever they come to the start of a lane from off the lanes.
 
     Waymo's `tf.Example`s run out of room for lanes, and then lack some in an intersection.
     """
-    lanes, centers = lanes_along(road_map, pose).tolist(), road_map.center_lines or Shapes.empty(0)
-    linked = set(zip(*road_map.onward_pairs().tolist()))
-    breaks = [pair for pair in zip(lanes, lanes[1:]) if pair not in linked]
-    bridges, ends, reached = [], [], 0
-    for at, (before, _) in enumerate(breaks):
-        for _, after in breaks[at : at + 3]:  # On the way it may have brushed other lanes.
-            ends_m = np.array([centers.chains(before)[0][-1], centers.chains(after)[0][0]])
-            away_m = np.linalg.norm(pose[:, None, :2] - ends_m, axis=-1)
-            first, last = away_m.argmin(axis=0)
-            apart = np.hypot(*(ends_m[1] - ends_m[0])) > _LEAST_GAP_M
-            if apart and reached <= first < last and away_m.min(axis=0).max() < _PASSED_M:
-                path_m = resampled(Shapes.of_chains([pose[first : last + 1, :2]]), 1.0).points_m
-                first_m, last_m = ends_m - path_m[[0, -1]]
-                bridges.append(path_m + np.linspace(first_m, last_m, len(path_m)))
-                ends.append((before, after))
-                reached = last
+    step_m = np.diff(Shapes.of_chains([pose[:, :2]]).station_m, prepend=0)
+    off_m = np.cumsum(step_m * ~on_lanes(road_map, pose))
+    if off_m[-1] < _LEAST_GAP_M or (centers := road_map.center_lines) is None:
+        return road_map
+    bridges, ends = [], []
+    before, first, first_m = -1, 0, pose[0, :2]  # Where the poses were last at the end of a lane.
+    for lane in lanes_along(road_map, pose).tolist():
+        start_m, end_m = centers.chains(lane)[0][[0, -1]]
+        to_start_m, to_end_m = (np.hypot(*(pose[:, :2] - at_m).T) for at_m in (start_m, end_m))
+        last = int(to_start_m.argmin())
+        if to_start_m[last] < _PASSED_M and off_m[last] - off_m[first] >= _LEAST_GAP_M:
+            path_m = resampled(Shapes.of_chains([pose[first : last + 1, :2]]), 1.0).points_m
+            shift_m = np.linspace(first_m - path_m[0], start_m - path_m[-1], len(path_m))
+            bridges.append(path_m + shift_m)
+            ends.append((before, lane))
+        if min(to_start_m[last], to_end_m.min()) < _PASSED_M:
+            before, first, first_m = lane, int(to_end_m.argmin()), end_m
     return _with_lanes(road_map, bridges, *np.array(ends, np.int64).reshape(-1, 2).T)
 
 
 def _with_lanes(road_map: RoadMap, chains: list[F64], before: I64, after: I64) -> RoadMap:
-    """Each takes its speed limit and height from the lane before it. `after` is -1 for none."""
+    """Each takes the speed limit and height of a lane that it joins. -1 stands for none."""
     if not chains or (centers := road_map.center_lines) is None:
         return road_map
     lines, new = Shapes.of_chains(chains), len(road_map.layer) + np.arange(len(chains))
+    joined = np.where(before < 0, after, before)
     if centers.z_m is not None:
-        z_m = centers.z_m[centers.shape_start[before + 1] - 1]
+        z_m = centers.z_m[centers.shape_start[np.where(before < 0, after, before + 1)] - (before >= 0)]
         lines = replace(lines, z_m=np.repeat(z_m, np.diff(lines.point_start)))
     longer = lengthened(road_map, new[-1] + 1)
     if longer.speed_limit_mps is not None:
-        longer.speed_limit_mps[new] = longer.speed_limit_mps[before]
+        longer.speed_limit_mps[new] = longer.speed_limit_mps[joined]
     pairs = np.hstack([road_map.onward_pairs(), [before, new], [new, after]])
-    successors = Links.of_pairs(new[-1] + 1, *pairs[:, pairs[1] >= 0])
+    successors = Links.of_pairs(new[-1] + 1, *pairs[:, pairs.min(axis=0) >= 0])
     return replace(
         longer,
         layer=np.append(road_map.layer, np.full(len(new), Layer.LANE, np.uint8)),

@@ -21,6 +21,7 @@ from roadtest.base.errors import InputError
 from roadtest.geometry.shapes import Shapes
 from roadtest.kernels.grid import Window
 from roadtest.maps.batches import nearest_lines, on_shapes
+from roadtest.maps.outlines import with_polygons
 from roadtest.maps.patch import Patch, as_lines, as_polygons, pieces_of
 from roadtest.model.road_map import LINE_LAYERS, Layer, Lines, RoadMap
 
@@ -57,11 +58,12 @@ class Crop:
 class MapIndex:
     """Queries on one map. Each index is built when a query first needs it.
 
-    Polygons may overlap or cross themselves: each is taken alone, by the even-odd rule.
+    Polygons may overlap or cross themselves: each is taken alone, by the even-odd rule. A lane
+    that has none gets the one of `with_outlines`.
     """
 
     def __init__(self, road_map: RoadMap) -> None:
-        self.road_map = road_map
+        self.road_map = with_polygons(road_map)
         self.lines = road_map.lines or Lines([], np.empty(0, np.uint8), Shapes.of_chains([]))
 
     def __reduce__(self) -> tuple[type, tuple[RoadMap]]:

@@ -18,6 +18,15 @@ _USUAL_M, _LEAST_M, _MOST_M, _BIKE_M = 1.85, 1.3, 2.7, 0.8
 _OVERLAP_M = 0.03  # So that no sliver is left between lanes.
 
 
+def with_polygons(road_map: RoadMap) -> RoadMap:
+    """`with_outlines`, but only if some lane has no polygon."""
+    if road_map.center_lines is None:
+        return road_map
+    bare = np.diff(road_map.areas.shape_start) == 0
+    has_line = np.diff(road_map.center_lines.shape_start) > 0
+    return with_outlines(road_map) if (bare & has_line).any() else road_map
+
+
 @once_per_map
 def with_outlines(road_map: RoadMap) -> RoadMap:
     """Every lane with a centre line gets a polygon and both bounds. The source's own are kept."""

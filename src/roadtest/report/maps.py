@@ -10,6 +10,7 @@ import numpy as np
 from roadtest.base.arrays import F64, group_of_rows
 from roadtest.geometry.rigid import Pose
 from roadtest.geometry.shapes import Shapes
+from roadtest.maps.outlines import with_polygons
 from roadtest.model.road_map import LINE_LAYERS, Layer, RoadMap
 
 if TYPE_CHECKING:
@@ -48,9 +49,7 @@ def draw_map(
     alpha: float = 0.8,
 ) -> None:
     """By default every layer but connectors where they would hide intersections."""
-    from roadtest.maps.outlines import with_outlines
-
-    road_map = with_outlines(road_map)
+    road_map = with_polygons(road_map)
     hidden = (Layer.CONNECTOR, Layer.ROAD_CONNECTOR) * (Layer.INTERSECTION in road_map.layers)
     usual = [layer for layer in COLORS if layer not in hidden]
     for layer in usual if layers is None else layers:
