@@ -96,7 +96,9 @@ def test_lights_go_to_their_lanes_and_far_tracks_are_left_out():
     assert episode.ids == ["t1"]
 
 
-@pytest.mark.parametrize(("frames", "current", "steps"), [(91, 10, 81), (110, 49, 61), (199, 9, 82)])
+@pytest.mark.parametrize(
+    ("frames", "current", "steps"), [(91, 10, 81), (110, 49, 61), (199, 9, 82)]
+)
 def test_a_scenario_is_its_egos_for_as_long_as_it_lasts(frames, current, steps):
     poses = [np.zeros((frames, 3)), path((20, 0), (99, 0), count=frames)]
     recording = scenario(logged(EAST, poses), current)

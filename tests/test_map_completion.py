@@ -205,7 +205,7 @@ def test_crossings_are_those_of_shapely(seed):
 
 
 def real_maps(data):
-    for name in "waymo-motion scenarionet gpudrive av2-forecasting av2-sensor".split():
+    for name in ["waymo-motion", "scenarionet", "gpudrive", "av2-forecasting", "av2-sensor"]:
         yield from (recording.road_map for recording in open_recordings(data / name))
     for name in "sind", "interaction":
         yield from (read_lanelet2(path).road_map for path in sorted((data / name).rglob("*.osm")))

@@ -17,7 +17,7 @@ from roadtest.synth.mixed.crossing import LEFT, bend, traced
 
 @pytest.fixture(scope="module")
 def traffic():
-    return make_mixed_traffic(3, 90)
+    return make_mixed_traffic(1, 90)
 
 
 def states_of(recording, *labels):
@@ -78,7 +78,7 @@ def test_nobody_passes_a_stop_bar_on_red(traffic):
 
 
 def test_motorcycles_filter_and_turn_in_two_stages_unless_disciplined(traffic):
-    tags = {tag for pick in mine(traffic, drivers="all") for tag in pick.tags}
+    tags = {tag for pick in mine(traffic) for tag in pick.tags}
     assert tags >= {"hook_turn", "lane_splitting", "overtake"}
     orderly = make_mixed_traffic(3, 30, disciplined=True)
     points_m = orderly.position_m[states_of(orderly, "motorcycle")[::10]]

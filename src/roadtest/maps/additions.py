@@ -67,7 +67,9 @@ def _with_lanes(road_map: RoadMap, chains: list[F64], before: I64, after: I64) -
     lines, new = Shapes.of_chains(chains), len(road_map.layer) + np.arange(len(chains))
     joined = np.where(before < 0, after, before)
     if centers.z_m is not None:
-        z_m = centers.z_m[centers.shape_start[np.where(before < 0, after, before + 1)] - (before >= 0)]
+        z_m = centers.z_m[
+            centers.shape_start[np.where(before < 0, after, before + 1)] - (before >= 0)
+        ]
         lines = replace(lines, z_m=np.repeat(z_m, np.diff(lines.point_start)))
     longer = lengthened(road_map, new[-1] + 1)
     if longer.speed_limit_mps is not None:
