@@ -13,6 +13,7 @@ from traffic_support import User, recording_of
 import roadtest
 from roadtest import InputError
 from roadtest.benchmarks.interactions.measure import interactions
+from roadtest.benchmarks.interactions.mine import maneuvers, mine
 from roadtest.formats.tracks.recordings import open_recordings
 
 # Two windows. In the first, a comes within 1.1 s of b, and c within 1.175 s of d. e and f overlap.
@@ -144,6 +145,13 @@ def test_what_is_left_out_is_said(tmp_path):
     assert math.isnan(run.metrics["interaction_scale"])
     assert run.items()["ttc_s"].count() == 2
     assert "absent" in roadtest.save(run, tmp_path).read_text(encoding="utf-8")
+
+
+def test_recordings_with_next_to_nothing_change_nothing():
+    bollard = recording_of(User("bollard", [(0, 0, 0), (5, 0, 0)]))
+    little = [STREET.window(0, 0), bollard, STREET.window(30, 1)]
+    assert interactions([*little, STREET]).metrics["interaction_density"] == 1
+    assert mine(little).height == maneuvers(little).height == 0
 
 
 @pytest.mark.parametrize(

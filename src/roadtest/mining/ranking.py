@@ -63,7 +63,7 @@ def find_candidates(travel: Travel, egos: Mask, stride: int) -> Candidates:
 
 def _places_m(recording: Recording, row: I64) -> F64:
     """(C, 10, 2) where each ego is, second by second."""
-    return recording.position_m[row[:, None] + np.arange(0, FRAMES, 10)]
+    return np.asarray(recording.position_m[row[:, None] + np.arange(0, FRAMES, 10)])
 
 
 def _partners(recording: Recording, row: I64, stride: int) -> I64:

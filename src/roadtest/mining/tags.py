@@ -39,7 +39,7 @@ def find_events(travel: Travel) -> Events:
     recording, passes = travel.recording, find_passes(travel)
     track, frame = recording.track.astype(np.int64), recording.frame
     crossed, crossing = _crossing_conflicts(recording)
-    found = [
+    found: list[tuple[I64, I64, I64 | int]] = [
         (*hook_turns(travel), -1),
         (*passes.lane_splits, -1),
         (*passes.overtakes, passes.overtaken),

@@ -46,7 +46,9 @@ def section(run: InteractionsRun) -> dict[str, Any]:
         "choices": _choices(run),
         "coverage_lines": _coverage_lines(run),
         "tables": [_raw(run), *([_normalised(run)] if len(run.tallies) > 1 else [])],
-        "bands": [f"{band * band_s:g}\N{EN DASH}{(band + 1) * band_s:g} s" for band in range(BANDS)],
+        "bands": [
+            f"{band * band_s:g}\N{EN DASH}{(band + 1) * band_s:g} s" for band in range(BANDS)
+        ],
         "shades": drawings.SHADES,
         "chords": [(name, run.chords[name], drawings.chord(run.chords[name])) for name in drawn],
         "sites": [

@@ -24,8 +24,8 @@ _TYPES_DRAWN = 12
 def chord(counts: Mapping[tuple[str, str], Sequence[int]]) -> dict[str, Any]:
     """An arc for each type, and a ribbon for each two types and band. The middle is at 0, 0."""
     ends: Counter[str] = Counter()
-    for types, bands in counts.items():
-        ends.update(dict.fromkeys(types, sum(bands)))
+    for types, by_band in counts.items():
+        ends.update(dict.fromkeys(types, sum(by_band)))
     names = sorted(name for name, _ in ends.most_common(_TYPES_DRAWN))
     # A rare type still gets room for its name.
     least_rad = min(_NAME_RAD, math.pi / max(len(names), 1))

@@ -41,10 +41,12 @@ def states_of(recording: Recording) -> States:
     size_m = recording.box_lwh_m if steady else recording.state_box_lwh_m()
     whole = recording.track_start, recording.frame
     real = recording.position_m, recording.yaw_rad, recording.velocity_mps, size_m
-    return States._make(
-        [np.require(values, np.int64, "CW") for values in whole]
-        + [np.require(values, np.float64, "CW") for values in real]
-    )
+    return States(*(_plain(v, np.int64) for v in whole), *(_plain(v, np.float64) for v in real))
+
+
+def _plain(values: Array, dtype: type) -> Array:
+    """Each other type, layout or read-only flag would compile another copy of a kernel."""
+    return np.require(values, dtype, ["C", "W"])
 
 
 @inlined
@@ -101,10 +103,10 @@ class Pieces(NamedTuple):
 
 def pieces_of(recording: Recording, edges: I64) -> Pieces:
     """Span s has the frames from `edges[s]` to before `edges[s + 1]`. They cover all frames."""
-    start, frame = recording.track_start, np.require(recording.frame, np.int64, "CW")
+    start, frame = _plain(recording.track_start, np.int64), _plain(recording.frame, np.int64)
     span_of = np.repeat(np.arange(len(edges) - 1), np.diff(edges))
     place = np.zeros(len(edges), np.int64)
-    arguments = np.require(start, np.int64, "CW"), frame, span_of, edges
+    arguments = start, frame, span_of, edges
     _cut(*arguments, place[1:], np.empty((3, 0), np.int64))
     if place.max() > MOST_AT_ONCE:
         raise InputError(
