@@ -110,13 +110,13 @@ def _do_without_torch() -> None:
     """trajdata imports it, but needs it only to make batches."""
     from unittest.mock import MagicMock
 
-    names = "nn nn.utils nn.utils.rnn nn.functional utils utils.data".split()
+    names = ["nn", "nn.utils", "nn.utils.rnn", "nn.functional", "utils", "utils.data"]
     for name in ["torch", *(f"torch.{name}" for name in names), "kornia.geometry.transform"]:
         sys.modules[name] = MagicMock()
     sys.modules["kornia"] = MagicMock()
     data, torch = sys.modules["torch.utils.data"], sys.modules["torch"]
     data.Dataset = data.Sampler = object
-    methods = "cpu cuda to add add_ __deepcopy__ clone".split()
+    methods = ["cpu", "cuda", "to", "add", "add_", "__deepcopy__", "clone"]
     torch.Tensor = type("Tensor", (), {name: name for name in methods})
     torch.distributed.is_initialized.return_value = False
 

@@ -37,21 +37,23 @@ def waymo_scenario(*more):
     motion = field(8, F(0.5)) + field(9, F(3)) + field(10, F(-1))
     whole = field(2, 1.0) + field(3, 2.0) + field(4, 3.0) + sizes + motion + field(11, 1)
     shuffled = field(11, 1) + motion + sizes + field(4, 3.0) + field(3, 2.0) + field(2, 7.0)
+    states = field(3, whole) + field(3, b"") + field(3, shuffled)
+    light = field(1, 4) + field(2, 6) + field(3, point(1.0, 2.0))
     lane = field(1, 25.0) + field(2, 1) + field(8, point(0.0, 0.0)) + field(8, point(9.0, 0.0))
     return b"".join(
         [
             field(1, struct.pack("<2d", 0.0, 0.1)) + field(1, 0.2),
             field(2, field(1, 5) + field(2, 2) + field(3, b"") * 3),
-            field(2, field(1, 9) + field(2, 3) + b"".join(field(3, s) for s in (whole, b"", shuffled))),
+            field(2, field(1, 9) + field(2, 3) + states),
             field(4, 9) + field(5, b"abc") + field(6, 1) + field(10, 2),
-            field(7, b"") + field(7, field(1, field(1, 4) + field(2, 6) + field(3, point(1.0, 2.0)))),
+            field(7, b"") + field(7, field(1, light)),
             field(8, field(1, 4) + field(3, lane + field(10, bytes([6, 77])))),
             field(8, field(1, 6) + field(3, lane + field(9, 4))),
             field(8, field(1, 8) + field(4, field(1, 6) + field(2, point(0.0, 2.0)) * 2)),
             field(11, field(1, 1) + field(2, 2)),
             *more,
         ]
-    )  # fmt: skip
+    )
 
 
 def saved(path, content):
@@ -166,6 +168,14 @@ def test_scenarionet_is_plain_and_zero_where_invalid():
     assert found["map_features"]["1"]["speed_limit_kmh"] == 36
     states = found["dynamic_map_states"]["2"]["state"]["object_state"]
     assert Counter(states) == {"LANE_STATE_UNKNOWN": 5, "LANE_STATE_STOP": 15, "LANE_STATE_GO": 71}
+
+
+def test_a_filtered_dataset_points_to_its_scenarios(tmp_path):
+    twins = replace(fork([("car", 30, 1)]), ids=["7", "7"])
+    saved(tmp_path / "sd_a.pkl", scenarionet(Scene.of(twins)))
+    (tmp_path / "some").mkdir()
+    saved(tmp_path / "some/dataset_mapping.pkl", pickle.dumps({"sd_a.pkl": ".."}))
+    assert [found.ids for found in read_all(tmp_path / "some")] == [["7#0", "7#1"]]
 
 
 def test_an_example_worked_by_hand():

@@ -258,15 +258,15 @@ def pickled(value: Any) -> Pickled:
     buffer = io.BytesIO()
     pickler = pickle.Pickler(buffer, 5)
     pickler.fast = True  # Without a memo, whose numbers would depend on what comes before.
-    pickler.dispatch_table = {np.ndarray: lambda array: (np.ndarray, _arguments(array))}
+    pickler.dispatch_table = {np.ndarray: _reduced}
     pickler.dump(value)
     # The last frame counts the STOP, so something harmless takes its place.
     return Pickled(buffer.getvalue()[2:-1] + pickle.MEMOIZE)
 
 
-def _arguments(array: Array) -> tuple[Any, ...]:
-    """Of `numpy.ndarray`. NumPy's own way to pickle one names a module that NumPy 1 lacks."""
-    return array.shape, array.dtype.str, bytearray(array.tobytes())
+def _reduced(array: Array) -> tuple[Any, tuple[Any, ...]]:
+    """NumPy's own way to pickle one names a module that NumPy 1 lacks."""
+    return np.ndarray, (array.shape, array.dtype.str, bytearray(array.tobytes()))
 
 
 def dump(value: Any, file: IO[bytes]) -> None:
@@ -278,7 +278,7 @@ def dump(value: Any, file: IO[bytes]) -> None:
 
 def _opcodes(value: Any) -> Iterator[bytes]:
     if isinstance(value, np.ndarray):
-        value = Call("numpy.ndarray", _arguments(value))
+        value = Call("numpy.ndarray", _reduced(value)[1])
     if isinstance(value, (Call, Instance)):
         module, _, name = value.name.rpartition(".")
         yield pickle.GLOBAL + f"{module}\n{name}\n".encode()

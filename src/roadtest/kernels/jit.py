@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
+
+from roadtest.base.parallel import worker_count
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -64,6 +68,15 @@ class _Kernel(_Inlined):
 def start_numba() -> None:
     """Pay now for the import and the start-up that the first call of any kernel would wait for."""
     _nothing()
+
+
+@contextlib.contextmanager
+def numba_starting(workers: int | None) -> Iterator[None]:
+    """numba takes most of a second to start, which this process would spend waiting for others."""
+    with ThreadPoolExecutor(1) as pool:
+        if worker_count(workers) > 1:
+            pool.submit(start_numba)
+        yield
 
 
 @kernel

@@ -101,9 +101,10 @@ class Recording:
 
     def window(self, first: int, count: int) -> Recording:
         """Those frames, and the tracks that are in them, in time that follows their size."""
-        base = np.arange(len(self.ids)) * len(self.frame_us)
         last = min(max(first + count, 0), len(self.frame_us))
         first = min(max(first, 0), last)
+        appears, leaves = self._lifetimes
+        base = np.flatnonzero((appears < last) & (leaves >= first)) * len(self.frame_us)
         begin, end = np.searchsorted(self._order, [base + first, base + last])
         counts = end - begin
         rows = np.repeat(begin - starts_of(counts)[:-1], counts) + np.arange(counts.sum())
@@ -146,6 +147,10 @@ class Recording:
             ego_track=int(renumbered[ego]) if ego is not None and counts[ego] else None,
             focus=focus,
         )
+
+    @cached_property
+    def _lifetimes(self) -> tuple[I64, I64]:
+        return self.frame[self.track_start[:-1]], self.frame[self.track_start[1:] - 1]
 
     @cached_property
     def _order(self) -> I64:

@@ -115,7 +115,9 @@ class _Writer:
             for scenario, pick in scenarios_of(recording, self._job, mined, self._losses):
                 write = self._write_cases if self._job.to == "interaction" else self._write_scene
                 entry = {"scenario": scenario.name, "recording": recording.name, **_measures(pick)}
-                name, lost = write(part, scenario, entry)
+                road_map = scenario.road_map and with_oriented_edges(scenario.road_map)
+                name, lost = write(part, replace(scenario, road_map=road_map), entry)
+                lost["edges"] += road_map is not scenario.road_map
                 losses = {key: int(count) for key, count in sorted(lost.items()) if count}
                 self._losses.update(losses)
                 if name is not None:
@@ -137,7 +139,7 @@ class _Writer:
 
         whole = replace(whole, name=self._stem(part, whole.name))
         if whole.road_map is not None:
-            whole = replace(whole, road_map=with_outlines(with_oriented_edges(whole.road_map)))
+            whole = replace(whole, road_map=with_outlines(whole.road_map))
         files, losses = write_interaction(whole, self._slot.draft(""))
         if not files:
             return None, losses

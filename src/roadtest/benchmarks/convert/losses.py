@@ -23,6 +23,7 @@ LOSSES = {
     "thinned-point": "map points left out where they lie closer than a metre, so that the rest fit",
     "far-map": "map features left out that are over 250 m from every track",
     "map-id": "map features given a number in place of their id",
+    "edges": "scenarios whose road edges were turned or derived, to have the road on their left",
     "line-style": "markings given a usual style, as the source has none",
     "lane-detail": "lanes whose links, neighbours and speed limits the format cannot hold",
     "moved": "scenarios moved near the origin, to keep their precision in float32",

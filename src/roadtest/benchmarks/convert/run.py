@@ -22,8 +22,9 @@ from roadtest.benchmarks.convert.job import Frame, Job, Target, Windows
 from roadtest.benchmarks.convert.losses import LOSSES
 from roadtest.formats import pickles
 from roadtest.formats.tracks.recordings import Recordings, open_recordings
-from roadtest.formats.tracks.scenarionet_writer import MAPPING, SUMMARY
+from roadtest.formats.tracks.scenarionet import MAPPING, SUMMARY
 from roadtest.formats.tracks.stamps import stamps_of
+from roadtest.kernels.jit import numba_starting
 
 T = TypeVar("T")
 
@@ -80,7 +81,8 @@ def convert(
         Batch(job, source.parts[at : at + size], Slot(out, digest(stamps[at : at + size])))
         for at in range(0, len(stamps), size)
     ]
-    with claimed(out, settings, last):
+    ranks = windows == "cover" and to != "interaction" and source.parts[0].files[0].suffix == ".csv"
+    with claimed(out, settings, last), numba_starting(workers if ranks else 1):
         keys = [batch.slot.key for batch in batches]
         if mine is not None:
             batches = _with_best(batches, mine, workers)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -33,7 +31,7 @@ from roadtest.formats.nuscenes.annotations import ANNOTATION_NEEDS, POSE_NEEDS
 from roadtest.formats.nuscenes.result_box import Task
 from roadtest.formats.nuscenes.splits import SplitLike, best_fit, check_versions, find_splits
 from roadtest.formats.nuscenes.store import Store, versions
-from roadtest.kernels.jit import start_numba
+from roadtest.kernels.jit import numba_starting
 from roadtest.model.boxes import Boxes
 from roadtest.model.finding import Finding, raise_errors
 
@@ -82,7 +80,7 @@ def against_dataset(
     stores = [data] if isinstance(data, Store) else stores
     wanted, protocol = options.split, options.protocol
     splits = find_splits(stores, wanted)
-    with _numba_starting(options.workers):
+    with numba_starting(options.workers):
         submission = _submission(results, options)
         split = best_fit(splits, submission.samples)
         if wanted is None and not set(split.samples).issuperset(submission.samples):
@@ -170,15 +168,6 @@ def against_boxes(
 def check_plain_truth(boxes: Boxes) -> None:
     if not len(boxes):
         raise InputError("The truth has no box. Give the predictions first and the truth second.")
-
-
-@contextlib.contextmanager
-def _numba_starting(workers: int | None) -> Iterator[None]:
-    """numba takes most of a second to start, which this process would spend waiting for others."""
-    with ThreadPoolExecutor(1) as pool:
-        if worker_count(workers) > 1:
-            pool.submit(start_numba)
-        yield
 
 
 def _submission(results: PathLike | Detections | Boxes, options: Options) -> Submission:

@@ -128,6 +128,7 @@ def lights_of(
         return None
     row = {name: index for index, name in enumerate(road_map.ids)} if road_map else {}
     guarded = Links.of_lists([[row[lane] for lane in some if lane in row] for some in lanes])
+    stop_m = np.where(np.abs(stop_m) < FARTHEST, stop_m, np.nan)
     return Lights.of_frames(ids, guarded, stop_m, time_us, state)
 
 

@@ -14,7 +14,6 @@ from roadtest.base.arrays import F64, I64, Mask, starts_of
 from roadtest.formats.tracks.road_graph import MEANINGS, NO_POINTS, Feature
 from roadtest.geometry.plane import seen_from
 from roadtest.geometry.shapes import Shapes
-from roadtest.maps.edges import with_oriented_edges
 from roadtest.model.road_map import LANE_LAYERS, Layer, Links, RoadMap, Style
 
 # Consumers pass over what has no style, so each layer has one to fall back on.
@@ -119,10 +118,11 @@ def whole_numbers(ids: Sequence[str], limit: int, first_new: int = 0) -> list[in
 
 
 @functools.lru_cache(maxsize=4)
-def graph_of(source: RoadMap | None) -> Graph:
-    if source is None:
+def graph_of(road_map: RoadMap | None) -> Graph:
+    """Its edges should have the road on their left: see `maps.edges`."""
+    if road_map is None:
         return Graph([], {}, {}, _FIRST_NEW_NUMBER, Counter({"no-map": 1}))
-    road_map, losses = with_oriented_edges(source), Counter[str]()
+    losses = Counter[str]()
     lines, signs = road_map.lines, road_map.stop_signs
     ids = [*road_map.ids, *(lines.ids if lines else ()), *(signs.ids if signs else ())]
     numbers = whole_numbers(ids, 2**31, _FIRST_NEW_NUMBER)
@@ -183,8 +183,7 @@ def graph_of(source: RoadMap | None) -> Graph:
                 Feature(name, None, Style.UNKNOWN, place_m, exits=lanes(signs.lanes, row))
             )
     source_ids = {name: own for name, own in zip(names, ids) if name != own}
-    given = {*source.ids, *(source.lines.ids if source.lines else ())}
-    losses["map-id"] += sum(source_ids.get(feature.id) in given for feature in features)
+    losses["map-id"] += sum(feature.id in source_ids for feature in features)
     free_number = max([_FIRST_NEW_NUMBER, *(number for number in numbers if number < 2**30)]) + 1
     return Graph(features, source_ids, lane_of_row, free_number, losses)
 

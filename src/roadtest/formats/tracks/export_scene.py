@@ -82,7 +82,7 @@ class Scene:
         current = min(dense.CURRENT_STEP, len(frame_us) - 1)
         return Scene(
             recording.name,
-            recording.ids,
+            _distinct(recording.ids),
             recording.labels,
             recording.kind,
             int(frame_us[0]),
@@ -191,6 +191,12 @@ class Scene:
 
     def count_classes(self, written: Sequence[str]) -> None:
         self.losses["class"] += sum(own.lower() != new for own, new in zip(self.labels, written))
+
+
+def _distinct(ids: Sequence[str]) -> Sequence[str]:
+    """They become keys, and a source may repeat one."""
+    counts = Counter(ids)
+    return [name if counts[name] == 1 else f"{name}#{row}" for row, name in enumerate(ids)]
 
 
 def _signals(recording: Recording, graph: Graph, losses: Counter[str]) -> list[Signal]:

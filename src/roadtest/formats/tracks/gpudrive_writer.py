@@ -89,14 +89,15 @@ def _must_be_replayed(scene: Scene) -> Mask:
     near = (gap_m <= reach_m + reach_m[:, None]) & scene.valid[:, first] & driven[:, None]
     other, own = np.nonzero(near & (tracks != tracks[:, None]))
     others = shapely.polygons(box_corners(poses[other, first[own]], size_m[other]))
-    marked = np.zeros(len(driven), np.bool_)
+    marked: Mask = np.zeros(len(driven), np.bool_)
     marked[own[shapely.intersects(boxes[own], others)]] = True
     edges = _edges(scene.graph)
     marked |= shapely.intersects(edges, boxes)
     track, step = np.nonzero(scene.valid[:, 1:] & scene.valid[:, :-1] & (driven & ~marked)[:, None])
-    moves = shapely.linestrings(poses[track[:, None], step[:, None] + [0, 1], :2])
+    moves = shapely.linestrings(poses[track[:, None], step[:, None] + np.arange(2), :2])
     marked[track[shapely.intersects(edges, moves)]] = True
-    return marked & driven
+    marked &= driven
+    return marked
 
 
 @functools.lru_cache(maxsize=1)

@@ -19,6 +19,7 @@ from roadtest.model.lights import Light, Lights
 from roadtest.model.recording import Focus, Recording
 from roadtest.model.road_map import LANE_LAYERS, Layer, RoadMap, Style
 
+SUMMARY, MAPPING = "dataset_summary.pkl", "dataset_mapping.pkl"
 TYPES = {
     "LANE_UNKNOWN": MEANINGS[0],
     "LANE_FREEWAY": MEANINGS[1],
@@ -44,7 +45,7 @@ TYPES = {
     "SPEED_BUMP": MEANINGS[19],
     "DRIVEWAY": MEANINGS[20],
 }
-_STATES = {
+_STATES: dict[str | None, Light] = {
     **{f"LANE_STATE_{light.name}": light for light in Light},
     "TRAFFIC_LIGHT_RED": Light.STOP,
     "TRAFFIC_LIGHT_YELLOW": Light.CAUTION,
@@ -57,7 +58,17 @@ _ALLOWED = ("builtins.int", "builtins.set", "__builtin__.long", "__builtin__.set
 
 def find(files: Sequence[Path]) -> list[Part]:
     found = [path for path in files if path.name.startswith("sd_") and path.suffix == ".pkl"]
-    return parts_by_file("scenarionet", "ScenarioNet", found)
+    if not found:  # A merged or filtered dataset only says where its scenarios are.
+        found = [one for path in files if path.name == MAPPING for one in _mapped(path)]
+    return parts_by_file("scenarionet", "ScenarioNet", list(dict.fromkeys(found)))
+
+
+def _mapped(path: Path) -> list[Path]:
+    try:
+        pairs = pickles.load(path, (), lambda mapping: list(mapping.items()))
+        return [(path.parent / folder / name).resolve() for name, folder in pairs]
+    except (AttributeError, TypeError):
+        raise InputError(f"{path}: this is not ScenarioNet's mapping. Write it again.") from None
 
 
 def read(part: Part) -> Iterator[Recording]:

@@ -19,7 +19,6 @@ from roadtest.formats.tracks.scenarionet import TYPES
 from roadtest.model.lights import Light
 from roadtest.model.road_map import LANE_LAYERS, LINE_LAYERS, Layer, Style
 
-SUMMARY, MAPPING = "dataset_summary.pkl", "dataset_mapping.pkl"
 # For the first of `KINDS`.
 _TRACK_TYPES = ("VEHICLE", "PEDESTRIAN", "CYCLIST", "TRAFFIC_CONE", "TRAFFIC_BARRIER", "OTHER")
 _TYPE_OF = {meaning: name for name, meaning in TYPES.items()}
@@ -156,7 +155,7 @@ def _map(graph: Graph) -> tuple[pickles.Pickled, float]:
         features[name]["source_id"] = graph.source_ids[name]
     markings = (Layer.LANE_DIVIDER, Layer.ROAD_DIVIDER)
     heights_m = [one.points_m[:, 2] for one in graph.features if one.layer in markings]
-    return pickles.pickled(features), float(np.ptp(np.concatenate(heights_m or [[0]])))
+    return pickles.pickled(features), float(np.ptp(np.concatenate(heights_m or [np.zeros(1)])))
 
 
 def _feature(feature: Feature, graph: Graph) -> dict[str, Any]:

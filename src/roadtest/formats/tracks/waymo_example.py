@@ -113,7 +113,8 @@ def _times(example: Example, valid: Mask) -> I64:
     if not len(known):
         return even_us
     late_us = np.interp(even_us, even_us[known], (time_us - even_us)[known]).astype(np.int64)
-    return np.where(time_us >= 0, time_us, even_us + late_us)
+    filled_us: I64 = np.where(time_us >= 0, time_us, even_us + late_us)
+    return filled_us
 
 
 def _features(example: Example) -> list[Feature]:

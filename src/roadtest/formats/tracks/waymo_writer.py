@@ -63,7 +63,7 @@ def encode_example(scene: Scene) -> bytes:
     scene.losses["thinned-point"] += samples.points_thinned
     scene.losses["lane-detail"] += scene.graph.detailed_lanes
     scene.losses["no-route"] += not paths["valid"].any()
-    arrays = [
+    arrays: list[tuple[str, Array | list[str]]] = [
         *_tracks(scene),
         *_lights(scene),
         *((f"path_samples/{key}", values) for key, values in paths.items()),
@@ -162,8 +162,8 @@ def _road_graph(scene: Scene, samples: _Samples) -> bytes:
 @functools.lru_cache(maxsize=1)
 def _samples(graph: Graph) -> _Samples:
     """Long segments are divided evenly, so that a point is never far from the next."""
-    coded = [(one, code) for one in graph.features if (code := code_of(one)) is not None]
-    code = np.array([code for _, code in coded], np.int64)
+    coded = [(one, own) for one in graph.features if (own := code_of(one)) is not None]
+    code = np.array([own for _, own in coded], np.int64)
     start = starts_of([len(one.points_m) for one, _ in coded])
     points_m = np.concatenate([NO_POINTS, *(one.points_m for one, _ in coded)])
     feature, first, last = group_of_rows(start), start[:-1], start[1:] - 1
