@@ -100,9 +100,9 @@ class DriveJob:
         for name, planner in self.planners.items():
             for mode, traffic in self.traffic.items():
                 if mode != "closed-loop":
-                    reactive, both = traffic != "replay", mode == "pseudo"
+                    how = {"reactive": traffic != "replay", "both": mode == "pseudo"}
                     results.rows[mode, name] = judge_stages(
-                        scenes, origins, planner, reactive, both
+                        scenes, origins, planner, self.batch, **how
                     )
                     continue
                 results.outcomes[name], results.replays[name] = drive_and_score(

@@ -84,7 +84,13 @@ class Row(NamedTuple):
 
 
 def judge_stages(
-    scenes: Sequence[Scene], origins: Sequence[Origin], planner: Planner, reactive: bool, both: bool
+    scenes: Sequence[Scene],
+    origins: Sequence[Origin],
+    planner: Planner,
+    batch: int,
+    *,
+    reactive: bool,
+    both: bool,
 ) -> list[Row]:
     """Each first-stage row is followed by its second stage."""
     rows = []
@@ -97,12 +103,12 @@ def judge_stages(
             weights = start_weights(end[:2], scene.starts.position_m)
             starts = np.flatnonzero(weights > _LEAST_WEIGHT).tolist()
             followers = [scene.follower(start) for start in starts]
+            batches = (followers[at : at + batch] for at in range(0, len(followers), batch))
+            results = [each for some in batches for each in _judge(some, planner, reactive)]
             place = episode.log, episode.token
             rows += [
                 Row(follower.episode.token, *place, origin, start, weights[start], *judged)
-                for start, follower, judged in zip(
-                    starts, followers, _judge(followers, planner, reactive)
-                )
+                for start, follower, judged in zip(starts, followers, results)
             ]
     return rows
 
