@@ -41,25 +41,37 @@ _LEAST_WEIGHT = 1e-9  # All lighter starts together move a score by under 1e-7.
 class Scene:
     """An episode to judge plans in. What is costly is prepared once for all planners."""
 
-    def __init__(self, episode: Episode, rules: Rules, *, made_up: bool = False) -> None:
-        self.episode, self.rules, self._made_up = episode, rules, made_up
+    def __init__(self, episode: Episode, rules: Rules, real: Scene | None = None) -> None:
+        """For a made-up start, `real` is the scene in which the human was at that time."""
+        self.episode, self.rules, self.real = episode, rules, real
+        self._human_failed: dict[bool, dict[str, bool]] = {}
         self._followers: dict[int, Scene] = {}
         self._traffic: dict[bool, Traffic] = {}
 
     @cached_property
     def scenario(self) -> Scenario:
-        """As in NAVSIM, a made-up start has no human to be excused by."""
         scenario = scenario_of(self.episode, self.rules)
-        return replace(scenario, human=None) if self._made_up else scenario
+        return replace(scenario, human=None) if self.real else scenario
 
     @cached_property
     def starts(self) -> Starts:
-        second = scenario_of(later(self.episode), self.rules)
-        return sample_starts(self.episode, self.scenario, second)
+        return sample_starts(self.episode, self.scenario, self._later.scenario)
+
+    @cached_property
+    def _later(self) -> Scene:
+        return Scene(later(self.episode), self.rules)
+
+    def human_failed(self, reactive: bool) -> dict[str, bool]:
+        """It excuses made-up starts too, or each flaw of a derived map would fail them all."""
+        if reactive not in self._human_failed:
+            scenario, traffic = self.scenario, self.traffic(reactive)
+            verdict = scenario.human and judge(scenario, scenario.human, self.rules, traffic)
+            self._human_failed[reactive] = verdict.human_failed if verdict else {}
+        return self._human_failed[reactive]
 
     def follower(self, start: int) -> Scene:
         if start not in self._followers:
-            self._followers[start] = Scene(self.starts.episode(start), self.rules, made_up=True)
+            self._followers[start] = Scene(self.starts.episode(start), self.rules, self._later)
         return self._followers[start]
 
     def traffic(self, reactive: bool) -> Traffic:
@@ -127,6 +139,8 @@ def _judge(
     for at, (scene, plan) in enumerate(zip(scenes, plans_from(planner, episodes))):
         scenario, rules = scene.scenario, scene.rules
         verdict = judge(scenario, plan, rules, scene.traffic(reactive))
+        if scene.real:
+            verdict = replace(verdict, human_failed=scene.real.human_failed(reactive))
         columns = columns_of(scenario, verdict, frozenset({"failures", "motion"}))
         values = {name: column[0] for name, column in columns.items()}
         values |= {EC: np.nan, "_lit": len(scene.episode.lit_lanes) > 0}
@@ -169,4 +183,5 @@ class Explainer:
         origin, start, plan = self.rows[token]
         scene = Scene(origin(), self.rules)
         scene = scene if start < 0 else scene.follower(start)
-        return explain(scene.scenario, scene.traffic(self.reactive), self.rules, plan)
+        excuses = scene.real and scene.real.human_failed(self.reactive)
+        return explain(scene.scenario, scene.traffic(self.reactive), self.rules, plan, excuses)

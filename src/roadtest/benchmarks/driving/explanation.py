@@ -42,9 +42,15 @@ class Explanation:
     failures: list[Failure]  # In order of time.
 
 
-def explain(scenario: Scenario, traffic: Traffic, rules: Rules, plan: Plans) -> Explanation:
+def explain(
+    scenario: Scenario,
+    traffic: Traffic,
+    rules: Rules,
+    plan: Plans,
+    human_failed: dict[str, bool] | None = None,
+) -> Explanation:
     verdict, tracks = judge(scenario, plan, rules, traffic), scenario.tracks
-    failures = []
+    failures, excuses = [], human_failed or verdict.human_failed
     for term, steps in verdict.steps.items():
         if steps[0] < 0:
             continue
@@ -55,7 +61,7 @@ def explain(scenario: Scenario, traffic: Traffic, rules: Rules, plan: Plans) -> 
             name = scenario.signals.ids[cause]
         elif term in (HC, COMFORT):
             name = list(BOUNDS)[cause]
-        track, waived = cause if term in (NC, TTC) else None, verdict.human_failed.get(term, False)
+        track, waived = cause if term in (NC, TTC) else None, excuses.get(term, False)
         failures.append(
             Failure(term, int(steps[0]), _WORDS[term].format(name), track, bool(waived))
         )
