@@ -135,7 +135,7 @@ DAMAGE = {
     "line 15: xCenter is empty": lambda text: text.replace("7,3,1.5", "7,3,"),
     "line 15: frame is '3.5', not a whole": lambda text: text.replace("7,3,1.5", "7,3.5,1.5"),
     "line 15: 10 cells under 9": lambda text: text.replace("7,3,1.5", "7,3,1,5"),
-    "line 15: .* is not in metres": lambda text: text.replace("7,3,1.5", "7,3,1e30"),
+    "line 15: .* is not in metres": lambda text: text.replace("7,3,1.5", "7,3,1e12"),
     "line 15: .* over the limit": lambda text: text.replace("7,3,1.5", "7,99999999999,1.5"),
     "decimals or thousands": lambda text: semicolons(text).replace("7;3;1,5", "7;3;1.500"),
     "tracksMeta.csv lacks track 8": lambda text: text.replace("7,3,1.5", "8,3,1.5"),

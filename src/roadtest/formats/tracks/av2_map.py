@@ -26,10 +26,13 @@ _MARKINGS = {
 }
 
 
+_Metres = Annotated[float, msgspec.Meta(ge=-1e8, le=1e8)]
+
+
 class _Point(msgspec.Struct, frozen=True, gc=False):
-    x: float
-    y: float
-    z: float
+    x: _Metres
+    y: _Metres
+    z: _Metres
 
 
 _Line = Annotated[tuple[_Point, ...], msgspec.Meta(min_length=2)]

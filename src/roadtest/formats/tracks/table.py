@@ -28,6 +28,7 @@ _BINARY = (".parquet", ".feather")
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 20
 _MOST_WHOLE = 2**53
+_MOST_NUMBER = 1e20  # Larger ones stand for infinity, and would overflow.
 _POINTED = r"^(\d+)[.,]0+$"
 
 
@@ -296,7 +297,7 @@ def _typed(table: Table, name: str, cell: Cell) -> pl.Series:
         elif not column.dtype.is_numeric():  # A date would pass as a count of its own unit.
             values = column.cast(pl.String)
         values = values.cast(pl.Float64, strict=False)
-        bad = values.is_finite().not_().fill_null(True)
+        bad = values.is_between(-_MOST_NUMBER, _MOST_NUMBER).not_().fill_null(True)
         if cell is Cell.NUMBER_OR_EMPTY:
             bad &= (column.is_not_null() & values.is_nan().not_().fill_null(True)).fill_null(False)
         elif cell is Cell.WHOLE:
