@@ -267,6 +267,13 @@ def test_an_own_table_is_read_by_named_columns(parquet, tmp_path):
     assert (found.yaw_rad.tolist(), found.kind.tolist()) == ([math.pi / 2] * 3, [0])
 
 
+def test_columns_override_a_file_s_name_but_not_a_folder_s_format(tmp_path):
+    file = layouts.levelx(small_motion(), tmp_path)
+    columns = "hz=10,heading_deg=heading"
+    assert only(file, columns=columns).frame_us[1] == 100_000
+    assert only(tmp_path, columns=columns).frame_us[1] == 33_333
+
+
 def test_usual_names_need_no_option_and_scenes_are_apart(tmp_path):
     rows = [
         (scene, "7.0", t, 0, -t * speed) for scene, speed in (("a", 1), ("b", 3)) for t in (0, 2)

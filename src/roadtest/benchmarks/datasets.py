@@ -24,8 +24,6 @@ def open(
 
     `columns` names those of your own table of tracks.
     """
-    if columns:
-        return open_recordings(path, columns=columns, version=version)
     if store.holds_versions(path):
         return store.open(path, version)
     if holds_logs(user_path(path)):
@@ -33,7 +31,7 @@ def open(
     if user_path(path).suffix == ".osm":
         return read_lanelet2(path).road_map
     scenes = _metric_cache_at(path, version)
-    return open_recordings(path, version=version) if scenes is None else scenes
+    return open_recordings(path, columns=columns, version=version) if scenes is None else scenes
 
 
 def _metric_cache_at(path: PathLike, version: str | None) -> Scenes | None:

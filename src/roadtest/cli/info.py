@@ -37,8 +37,7 @@ def info(
     from roadtest.report.inventory import inventory_text, map_text, scenes_text, tracks_text
 
     # Tables may come in several versions, and all are described.
-    tables = not columns and holds_versions(data)
-    opened = None if tables else datasets.open(data, version, columns=columns)
+    opened = None if holds_versions(data) else datasets.open(data, version, columns=columns)
     problems = False
     if isinstance(opened, Scenes):
         scenes = describe_scenes(opened)

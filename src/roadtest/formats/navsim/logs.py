@@ -71,7 +71,8 @@ class Logs:
 
 
 def holds_logs(folder: Path) -> bool:
-    return LOGS in (folder.name, folder.parent.name) or (folder / LOGS).is_dir()
+    with reading(folder):
+        return LOGS in (folder.name, folder.parent.name) or (folder / LOGS).is_dir()
 
 
 def open_logs(

@@ -11,6 +11,7 @@ from typing import cast
 
 from roadtest.base.errors import InputError, some_of
 from roadtest.base.files import PathLike, reading, user_path
+from roadtest.base.progress import announce
 from roadtest.formats.nuscenes import store
 from roadtest.formats.tracks import av2, nuscenes, own_table
 from roadtest.formats.tracks.own_table import Columns
@@ -59,16 +60,20 @@ def open_recordings(
     if isinstance(path, Recordings):
         return path
     root = user_path(path)
-    if not columns and store.holds_versions(root):
+    if store.holds_versions(root):
         return Recordings(root, nuscenes.scenes_of(store.open(root, version)))
     with reading(root):
         if not root.exists():
             raise InputError(f"{root} does not exist. Check the path.")
         files = list(_files_under(root, _MOST_DEPTH)) if root.is_dir() else [root]
-    found = [parts for name in READERS if not columns and (parts := _reader(name).find(files))]
+    # `columns` may be meant for another dataset of the same command, so a folder's format wins.
+    own = columns and root.is_file() and own_table.find(files)
+    found = [parts for name in READERS if not own and (parts := _reader(name).find(files))]
     if len(found) > 1:
         examples = [f"{parts[0].format} in {parts[0].files[0].parent}" for parts in found]
         raise InputError(f"{root} holds several formats: {some_of(examples)}. Give one's folder.")
+    if found and columns:
+        announce(f"{root} is {found[0][0].format}, so --columns does not apply to it.")
     parts = found[0] if found else own_table.find(files, columns)
     if not parts:
         tables = sorted({file.parents[1] for file in files if file.name == "scene.json"})
