@@ -34,7 +34,7 @@ def scenario(recording, frame=10):
 def test_states_are_the_rear_axles_at_ten_hertz(rate_hz):
     time_s = np.arange(15 * rate_hz) / rate_hz
     pose = np.outer(2 * time_s + time_s**2 / 2, [1, 0, 0])
-    episode = episode_of(logged(EAST, [pose, pose + (20, 0, 0)], rate_hz), 0, 3 * rate_hz)
+    episode = episode_of(logged(EAST, [pose, pose + np.array([20, 0, 0])], rate_hz), 0, 3 * rate_hz)
     assert (episode.now, episode.steps, episode.ids) == (20, 82, ["t1"])
     assert episode.time_us.tolist() == list(range(1_000_000, 13_200_000, 100_000))
     assert episode.vehicle == pytest.approx((4, 2, 3.089 * 4 / 5.176, 1.461 * 4 / 5.176))
@@ -89,7 +89,7 @@ def test_lights_go_to_their_lanes_and_far_tracks_are_left_out():
     lanes, time_us = Links.of_lists([[2, 3]]), np.array([0, 2_500_000])
     lights = Lights.of_frames(["a"], lanes, np.zeros((1, 3)), time_us, states)
     pose = path((5, 0), (45, 0))
-    poses = [pose, pose + (0, 60, 0), pose + (0, 600, 0)]
+    poses = [pose, pose + np.array([0, 60, 0]), pose + np.array([0, 600, 0])]
     episode = episode_of(logged(junction(), poses, lights=lights), 0, 20)
     assert episode.lit_lanes.tolist() == [2, 3]
     assert episode.lights[24:26].tolist() == [[Light.GO] * 2, [Light.STOP] * 2]
@@ -110,8 +110,13 @@ def test_a_scenario_is_its_egos_for_as_long_as_it_lasts(frames, current, steps):
 
 def test_a_log_gives_spaced_starts_for_cars_and_a_reason_for_each_other():
     driving = path((0, 0), (100, 0), count=260)
-    poses = [driving, driving + (20, 0, 0), driving[:90] + (40, 0, 0), driving * 0 + (300, 0, 0)]
-    poses += [driving + (0, 30, 0), driving + (22, 0, 0)]
+    poses = [
+        driving,
+        driving + np.array([20, 0, 0]),
+        driving[:90] + np.array([40, 0, 0]),
+        driving * 0 + np.array([300, 0, 0]),
+    ]
+    poses += [driving + np.array([0, 30, 0]), driving + np.array([22, 0, 0])]
     starts = choose_starts(logged(EAST, poses, labels=["car", "bus", *["car"] * 4]))
     assert starts.chosen == [(0, 15, 82), (0, 95, 82), (0, 175, 82)]
     assert [refusal[1:] for refusal in starts.refused] == [

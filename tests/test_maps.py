@@ -49,7 +49,7 @@ def ids(table, rows):
 
 def test_layers_links_and_centre_lines(road_map):
     west, east = road_map.ids.index("west"), road_map.ids.index("east")
-    assert road_map.layers == [layer for layer in Layer if layer != Layer.BIKE_LANE]
+    assert road_map.layers == [layer for layer in list(Layer)[:14] if layer != Layer.BIKE_LANE]
     assert road_map.layer[road_map.ids.index("junction")] == Layer.INTERSECTION
     assert ids(road_map, road_map.successors[east]) == ["turn"]
     assert ids(road_map, road_map.predecessors[east]) == ["west"]

@@ -17,7 +17,7 @@ from roadtest.synth.mixed.crossing import LEFT, bend, traced
 
 @pytest.fixture(scope="module")
 def traffic():
-    return make_mixed_traffic(1, 90)
+    return make_mixed_traffic(2, 90)
 
 
 def states_of(recording, *labels):

@@ -85,7 +85,7 @@ def _merged(polygons: Array, group: I64) -> Array:
     """One polygon for each group."""
     members = Links.of_pairs(group.max(initial=-1) + 1, group, np.arange(len(group)))
     merged: Array = polygons[members.rows[members.start[:-1]]]
-    for index in np.flatnonzero(np.diff(members.start) > 1):
+    for index in np.flatnonzero(np.diff(members.start) > 1).tolist():
         merged[index] = shapely.union_all(polygons[members[index]])
     apart = shapely.get_type_id(merged) != shapely.GeometryType.POLYGON
     merged[apart] = shapely.buffer(merged[apart], _SEAM_M / 4, quad_segs=1)
@@ -100,7 +100,7 @@ def _filled(polygons: Array, kerbs: Shapes) -> Shapes:
     rings = replace(shapes, chain_start=np.arange(len(shapes.point_start)))
     kept = np.isin(np.arange(len(rings)), shapes.chain_start)
     x, y = kerbs.points_m.T
-    for hole in np.flatnonzero(~kept & (np.abs(rings.ring_area_m2) > 1)):
+    for hole in np.flatnonzero(~kept & (np.abs(rings.ring_area_m2) > 1)).tolist():
         left, bottom, right, top = rings.bounds_m[hole]
         near = (x >= left) & (x <= right) & (y >= bottom) & (y <= top)
         outline = shapely.Polygon(rings.chains(hole)[0])

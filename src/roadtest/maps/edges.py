@@ -20,8 +20,14 @@ from roadtest.maps.remembering import once_per_map
 from roadtest.maps.sections import lanes_of, road_edges
 from roadtest.model.road_map import LANE_LAYERS, Layer, Lines, RoadMap, Style
 
-_SURFACES = (*LANE_LAYERS, Layer.ROAD, Layer.STREET, Layer.INTERSECTION, Layer.DRIVABLE)
-_SURFACES += (Layer.CAR_PARK,)
+_SURFACES = [
+    *LANE_LAYERS,
+    Layer.ROAD,
+    Layer.STREET,
+    Layer.INTERSECTION,
+    Layer.DRIVABLE,
+    Layer.CAR_PARK,
+]
 _STEP_M, _MOST_FIRST_VOTES = 2.0, 1500
 _TOLERATED = 0.004  # The share of lane centres that may be on the wrong side.
 _TWO_SIDED = 0.2  # The share of an edge's votes that its lesser side needs to count.
@@ -62,7 +68,8 @@ def _sides(edges: Shapes, points_m: F64) -> tuple[I64, Mask, Mask]:
     chain, corner_m = group_of_rows(lines.point_start), lines.points_m
     first = np.flatnonzero((np.diff(chain) == 0) & np.diff(corner_m, axis=0).any(axis=1))
     if not len(first):
-        return np.zeros(len(points_m), np.int64), *np.zeros((2, len(points_m)), np.bool_)
+        never = np.zeros(len(points_m), np.bool_)
+        return never.astype(np.int64), never, never
     ends_m = np.stack([corner_m[first], corner_m[first + 1]], axis=1)
     tree = shapely.STRtree(shapely.linestrings(ends_m), node_capacity=4)
     nearest = tree.nearest(shapely.points(points_m))

@@ -76,9 +76,8 @@ class Sections:
         order = np.flatnonzero(counts & np.isfinite(hits.along_m))
         order = order[np.argsort(-np.abs(hits.along_m[order]), kind="stable")]
         side = 2 * hits.section[order] + (hits.along_m[order] < 0)
-        last = np.full(2 * len(self.ahead), -1)
-        last[side] = order
-        last = last.reshape(-1, 2)
+        last = np.full((len(self.ahead), 2), -1)
+        last.flat[side] = order  # Of several, the last one written stays.
         away_m = np.abs(np.append(hits.along_m, np.inf)[last])
         return Nearest(away_m, np.append(hits.shape, -1)[last], np.append(hits.cosine, 0.0)[last])
 

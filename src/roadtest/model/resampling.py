@@ -11,8 +11,8 @@ from roadtest.base.errors import InputError
 from roadtest.model.recording import Recording
 
 STEP_US = 100_000
-_GAP = 1.75  # Of the usual step: one missed frame is a gap, and jitter is not.
-_SLOWEST_US = 1_000_000
+GAP = 1.75  # Of the usual step: one missed frame is a gap, and jitter is not.
+SLOWEST_US = 1_000_000
 _MOST_FRAMES = 10_000_000
 
 
@@ -70,9 +70,9 @@ def _joined(recording: Recording, state_us: I64) -> Mask:
     if not same.any():
         return np.zeros(len(same), np.bool_)
     usual_us = np.median(step_us[same][:: 1 + len(same) // 10_000])
-    joined: Mask = same & (step_us <= _GAP * usual_us)
+    joined: Mask = same & (step_us <= GAP * usual_us)
     if (joined != same).any():  # Some tracks may be logged more slowly than most.
-        own_us = np.append(np.where(same, step_us, _SLOWEST_US), _SLOWEST_US)
+        own_us = np.append(np.where(same, step_us, SLOWEST_US), SLOWEST_US)
         own_us = np.minimum.reduceat(own_us, recording.track_start[:-1])
-        joined[same & (step_us <= _GAP * np.minimum(own_us, _SLOWEST_US)[recording.track[1:]])] = 1
+        joined[same & (step_us <= GAP * np.minimum(own_us, SLOWEST_US)[recording.track[1:]])] = 1
     return joined

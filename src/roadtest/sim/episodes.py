@@ -10,7 +10,6 @@ import numpy as np
 
 from roadtest.base.arrays import F64, I64, U8
 from roadtest.base.errors import InputError, check_choice
-from roadtest.geometry.plane import placed
 from roadtest.kernels.rectangles import meeting, rectangle_at
 from roadtest.maps.additions import with_bridges
 from roadtest.maps.blocks import for_driving
@@ -18,26 +17,20 @@ from roadtest.maps.routing import lanes_along, on_lanes
 from roadtest.metrics.closed_loop.lane_graph import graph_of
 from roadtest.model.episode import Episode
 from roadtest.model.recording import Recording
-from roadtest.model.resampling import STEP_US, at_times
+from roadtest.model.resampling import STEP_US
 from roadtest.model.road_map import RoadMap
 from roadtest.model.scenario import (
-    AX,
-    AY,
-    PACIFICA,
-    STATE_FIELDS,
-    STEERING,
     VEHICLE,
     VX,
-    YAW_RATE,
-    Vehicle,
 )
+from roadtest.sim.logged_ego import at_steps, ego_states, poses_of, unbroken_us, vehicle_of
 from roadtest.sim.onward import before_loop, straight_on
 
 Drivers = Literal["auto", "ego", "cars"]
 
 STEPS = 82  # So that 81 states are scored, from 0 to 8 s.
 LEAST_STEPS = 41  # What one of NAVSIM's plans lasts.
-_PAST_STEPS, _LATER_STEPS, _FIT_STEPS = 20, 20, 6
+_LATER_STEPS = 20
 _PATH_US, _SPARE_S, _BRISK_MPS, _SIGHT_M = 20_000_000, 16.0, 15.0, 80.0
 _CAR_LENGTHS_M, _LEAST_WAY_M = (3.0, 6.5), 5.0
 _NO_CAR = re.compile("bus|truck|trailer|construction|railed", re.IGNORECASE)
@@ -46,6 +39,7 @@ _TRIES_US, _LEAST_PAST_US, _LANE_CHECKS = 1_000_000, 1_500_000, 9
 NO_MAP, NO_LANES, NO_EGO, NO_CARS = "no map", "no lanes", "no ego", "no cars"
 TOO_SHORT, STANDS, OFF_LANES = "logged too briefly", "hardly moves", "off all lanes"
 IN_CONTACT = "starts in contact"
+_REMEDY = "Take a start from choose_starts."
 
 
 _bridged: weakref.WeakKeyDictionary[Recording, RoadMap] = weakref.WeakKeyDictionary()
@@ -113,7 +107,7 @@ def _map_of(recording: Recording) -> RoadMap | None:
     if road_map is not None and road_map.block is None and recording.focus and ego is not None:
         if recording not in _bridged:
             rows = np.arange(*recording.track_start[ego : ego + 2])
-            _bridged[recording] = with_bridges(road_map, _poses(recording, rows))
+            _bridged[recording] = with_bridges(road_map, poses_of(recording, rows))
         road_map = _bridged[recording]
     return road_map and for_driving(road_map)
 
@@ -132,7 +126,7 @@ def _starts_of(
     rows = np.arange(*recording.track_start[track : track + 2])
     frame, focus = recording.frame[rows], recording.focus
     time_us = recording.frame_us[frame]
-    since_us, until_us = _unbroken_us(time_us)
+    since_us, until_us = unbroken_us(recording, time_us)
     lasts = np.minimum((until_us - time_us + _slack_us(recording)) // STEP_US + 1, steps)
     if focus is None:
         aged = np.maximum((time_us - since_us - _LEAST_PAST_US) // _TRIES_US, -1)
@@ -142,13 +136,13 @@ def _starts_of(
     if not len(tried):
         return TOO_SHORT
     ends = np.searchsorted(time_us, time_us[tried] + (lasts[tried] - 1) * STEP_US, "right") - 1
-    first, last = _poses(recording, rows[tried]), _poses(recording, rows[ends])
+    first, last = poses_of(recording, rows[tried]), poses_of(recording, rows[ends])
     given = focus is not None and track == recording.ego_track
     good = given | (np.hypot(*(last - first)[:, :2].T) >= _LEAST_WAY_M)
     if not good.any():
         return STANDS
     checked = np.linspace(tried, ends, 1 if given else _LANE_CHECKS).astype(np.int64)[:, good]
-    on = on_lanes(road_map, _poses(recording, rows[checked.ravel()]))
+    on = on_lanes(road_map, poses_of(recording, rows[checked.ravel()]))
     good[good] = on.reshape(checked.shape).all(axis=0)
     if not good.any():
         return OFF_LANES
@@ -165,33 +159,14 @@ def _slack_us(recording: Recording) -> int:
     return STEP_US // 2 * (recording.nominal_step_us == STEP_US)
 
 
-def _unbroken_us(time_us: I64) -> tuple[I64, I64]:
-    """For each of a track's states, when the run without a gap that it is in begins and ends."""
-    step_us = np.diff(time_us)
-    first = np.append(True, step_us > 1.75 * step_us.min(initial=1_000_000))
-    run = np.cumsum(first) - 1
-    return time_us[first][run], time_us[np.roll(first, -1)][run]
-
-
-def _poses(recording: Recording, rows: I64) -> F64:
-    return np.column_stack([recording.position_m[rows], recording.yaw_rad[rows]])
-
-
 def _in_contact(recording: Recording, track: int, frame: int) -> bool:
     start = recording.track_start
     there = (recording.frame[start[:-1]] <= frame) & (frame <= recording.frame[start[1:] - 1])
     rows = recording.states_at(np.flatnonzero(there), np.array(frame))
     rows = rows[rows >= 0]
-    pose, tracks = _poses(recording, rows), recording.track[rows]
-    box = rectangle_at(pose[tracks == track][0], *_vehicle(recording, track)[:2])
+    pose, tracks = poses_of(recording, rows), recording.track[rows]
+    box = rectangle_at(pose[tracks == track][0], *vehicle_of(recording, track)[:2])
     return bool(meeting(box, pose, recording.box_lwh_m[tracks, :2].copy())[tracks != track].any())
-
-
-def _vehicle(recording: Recording, track: int) -> Vehicle:
-    """nuPlan's car, scaled. ScenarioNet's nuScenes files swap the ego's length and width."""
-    width_m, length_m = sorted(recording.box_lwh_m[track, :2].tolist())
-    scale = length_m / PACIFICA.length_m
-    return Vehicle(length_m, width_m, scale * PACIFICA.wheel_base_m, scale * PACIFICA.center_m)
 
 
 def episode_of(
@@ -208,14 +183,14 @@ def episode_of(
         token = name if start_frame == recording.focus.current_frame else token
     if (road_map := _map_of(recording)) is None:
         raise InputError(f"Scene {token} has no map to drive on. {_REMEDY}")
-    part, now = _at_steps(recording, ego_track, start_frame, steps + _LATER_STEPS)
+    part, now = at_steps(recording, ego_track, start_frame, steps + _LATER_STEPS)
     if min(steps, len(part.frame_us) - now) < 2:
         raise InputError(f"Scene {token} lasts for less than 2 steps. {_REMEDY}")
 
     own = part.ids.index(recording.ids[ego_track])
     pose = part.dense(np.column_stack([part.position_m, part.yaw_rad]))
-    velocity_mps, vehicle = part.dense(part.velocity_mps), _vehicle(recording, ego_track)
-    ego = _ego_states(part.frame_us, pose[:, own], velocity_mps[:, own], vehicle)
+    velocity_mps, vehicle = part.dense(part.velocity_mps), vehicle_of(recording, ego_track)
+    ego = ego_states(part.frame_us, pose[:, own], velocity_mps[:, own], vehicle)
     fastest_mps = max(_BRISK_MPS, float(ego[:, VX].max()))
     path = np.vstack([ego[now, :3], _path_from(recording, row, steps)])
     route = _route(road_map, path, _SPARE_S * fastest_mps)
@@ -249,30 +224,11 @@ def episode_of(
     )
 
 
-_REMEDY = "Take a start from choose_starts."
-
-
-def _at_steps(recording: Recording, track: int, frame: int, steps: int) -> tuple[Recording, int]:
-    """The steps around a frame through which a track is logged, and which of them that frame is."""
-    frame_us, now_us = recording.frame_us, recording.frame_us[frame]
-    own_us = frame_us[recording.frame[slice(*recording.track_start[track : track + 2])]]
-    since_us, until_us = (ends[own_us.searchsorted(now_us)] for ends in _unbroken_us(own_us))
-    if recording.nominal_step_us == STEP_US and len(own_us) > 1 and np.diff(own_us).min() < 1.5e5:
-        first, last = frame_us.searchsorted([since_us, until_us]).tolist()
-        first = max(first, frame - _PAST_STEPS)
-        return recording.window(first, min(last + 1, frame + steps) - first), frame - first
-    past = int(min((now_us - since_us) // STEP_US, _PAST_STEPS))
-    time_us = now_us + STEP_US * np.arange(-past, min((until_us - now_us) // STEP_US + 1, steps))
-    # With a margin, since some tracks may be logged more slowly than the ego.
-    first, end = frame_us.searchsorted([time_us[0] - 600_000, time_us[-1] + 600_000]).tolist()
-    return at_times(recording.window(first, end - first), time_us), past
-
-
 def _path_from(recording: Recording, row: int, steps: int) -> F64:
     """The driver's poses from a state on. Those after the episode show which way it was bound."""
     rows = np.arange(row, recording.track_start[recording.track[row] + 1])
     time_us = recording.frame_us[recording.frame[rows]]
-    return _poses(recording, rows[time_us < time_us[0] + max(_PATH_US, steps * STEP_US)])
+    return poses_of(recording, rows[time_us < time_us[0] + max(_PATH_US, steps * STEP_US)])
 
 
 def _route(road_map: RoadMap, path: F64, spare_m: float) -> I64:
@@ -283,24 +239,6 @@ def _route(road_map: RoadMap, path: F64, spare_m: float) -> I64:
     graph = graph_of(road_map)
     lanes += before_loop(graph, lanes + straight_on(graph, lanes[-1], spare_m))[len(lanes) :]
     return np.array(list(dict.fromkeys(graph.block[lanes].tolist())), np.int64)
-
-
-def _ego_states(time_us: I64, center: F64, velocity_mps: F64, vehicle: Vehicle) -> F64:
-    """Rates are fitted to the half second up to each step, so that they give nothing away."""
-    ego, heading = np.zeros((len(center), STATE_FIELDS)), center[:, 2]
-    ego[:, :3] = placed(center, np.array([-vehicle.center_m, 0, 0]))
-    ego[:, VX] = velocity_mps[:, 0] * np.cos(heading) + velocity_mps[:, 1] * np.sin(heading)
-    count = min(_FIT_STEPS, len(ego))
-    fitted = np.maximum(np.arange(len(ego)) - count + 1, 0)[:, None] + np.arange(count)
-    time_s = (time_us - time_us[0])[fitted] / 1e6
-    time_s -= time_s.mean(axis=1, keepdims=True)
-    for rate, values in (AX, ego[:, VX]), (YAW_RATE, np.unwrap(heading)):
-        ego[:, rate] = (time_s * values[fitted]).sum(axis=1) / (time_s * time_s).sum(axis=1)
-    ego[:, AY] = ego[:, VX] * ego[:, YAW_RATE]
-    # At a crawl the heading's noise would pass for a sharp turn.
-    curvature = ego[:, AY] / np.maximum(ego[:, VX] ** 2, 1.0)
-    ego[:, STEERING] = np.arctan(vehicle.wheel_base_m * curvature)
-    return ego
 
 
 def _lights(recording: Recording, road_map: RoadMap, time_us: I64) -> tuple[I64, U8]:

@@ -83,7 +83,9 @@ def on_map(points_m: F64) -> F64:
 
 def _line(start: Sequence[float], piece: tuple[float, float], arm: int) -> F64:
     count = int(piece[0] / (1.0 if piece[1] else 5.0)) + 2
-    return on_map(traced(start, [piece], np.arange(count) * (piece[0] / (count - 1)), arm))
+    return on_map(
+        traced(start, [piece], np.arange(count, dtype=np.float64) * (piece[0] / (count - 1)), arm)
+    )
 
 
 def _along_arm(arm: int, cut: int, offset_m: float, inbound: bool) -> F64:

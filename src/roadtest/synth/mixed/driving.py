@@ -1,13 +1,11 @@
 """How road users move: each follows its way, brakes for what is in it, and may slip past.
 
-A user sees the others as boxes in its own way's frame, along it and to the left of it. Arithmetic
-is plain, so that every machine gives the same traffic.
+Arithmetic is plain, so that every machine gives the same traffic.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from roadtest.base.arrays import F64, I64, Array
 from roadtest.kernels.angles import cos_sin, wrapped
@@ -15,7 +13,17 @@ from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.rectangles import Rectangle, meet
 from roadtest.sim.idm import Driver, idm_acceleration
 from roadtest.synth.mixed.crossing import CYCLE_S
-from roadtest.synth.mixed.users import MOTORCYCLE, PEDESTRIAN, RATE_HZ
+from roadtest.synth.mixed.seeing import (
+    AHEAD,
+    BEHIND,
+    LEFT_SIDE,
+    RIGHT_SIDE,
+    SPEED,
+    in_the_way,
+    look,
+    point_at,
+)
+from roadtest.synth.mixed.users import MOTORCYCLE, RATE_HZ, User
 from roadtest.synth.mixed.ways import (
     APPROACH_M,
     CURVATURE,
@@ -27,19 +35,13 @@ from roadtest.synth.mixed.ways import (
     RIGHTMOST,
     STEP_M,
     TURN_LEFT,
-    TURN_RIGHT,
     WAYS_PER_ARM,
     Ways,
     X,
     Y,
 )
 
-User = Any  # One record of `users.arrivals`.
-
 _STEP_S, _THINK_FRAMES, _IDLE_FRAMES, _PATIENCE_FRAMES = 1 / RATE_HZ, 3, 12, 20 * RATE_HZ
-# What is seen of another: the gaps to it ahead and behind, its sides, and its speed along the way.
-_AHEAD, _BEHIND, _RIGHT, _LEFT, _SPEED = range(5)
-SEEN_FIELDS = 5
 
 
 @kernel
@@ -79,7 +81,7 @@ def advance(
             user = users[index]
             moves = user.speed_mps > 0
             if (frame - user.arrival) % (_THINK_FRAMES if moves else _IDLE_FRAMES) == 0:
-                others = _look(ways.points, users, present[:count], index, seen)
+                others = look(ways.points, users, present[:count], index, seen)
                 if index == newcomer and not _finds_room(user, seen[:others]):
                     count -= 1
                     break
@@ -99,11 +101,6 @@ def advance(
 @inlined
 def _clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
-
-
-@inlined
-def _point(station_m: float, points: F64) -> int:
-    return int(_clip(station_m / STEP_M, 0.0, points.shape[1] - 1.0))
 
 
 @inlined
@@ -146,11 +143,11 @@ def _move(points: F64, user: User) -> None:
     slant_rad = _clip(slant_rad, -1.3 / (user.speed_mps + 0.1), 1.3 / (user.speed_mps + 0.1))
     user.slant_rad += (slant_rad - user.slant_rad) * 3.5 * step_m / reach_m
     forward, sideways = cos_sin(user.slant_rad)
-    curvature = points[user.way, _point(user.station_m, points), CURVATURE]
+    curvature = points[user.way, point_at(user.station_m, points), CURVATURE]
     user.station_m += step_m * forward / max(1 - curvature * user.left_m, 0.3)
     user.left_m += step_m * sideways
 
-    at = _point(user.station_m, points)
+    at = point_at(user.station_m, points)
     here, after, share = (
         points[user.way, at],
         points[user.way, at + 1],
@@ -167,92 +164,15 @@ def _move(points: F64, user: User) -> None:
     user.cos, user.sin = cos_sin(user.yaw_rad)
 
 
-@inlined
-def _veers(user: User) -> bool:
-    """Whether it is about to cross the path of those on its right."""
-    place = user.way % WAYS_PER_ARM
-    until_m = APPROACH_M + (12 if place == TURN_RIGHT else 22)
-    return bool(TURN_RIGHT <= place < FIRST_WALK and APPROACH_M - 30 < user.station_m < until_m)
-
-
-@kernel
-def _look(points: F64, users: Array, present: I64, index: int, seen: F64) -> int:
-    """Fill rows of `seen` with the users near this one's way, and count them."""
-    user, count = users[index], 0
-    sight_m = 12 + 4 * user.speed_mps
-    cos, sin = cos_sin(points[user.way, _point(user.station_m, points), HEADING])
-    own_m = user.length_m / 2 + abs(user.sin * cos - user.cos * sin) * user.width_m / 2
-    for other_index in present:
-        other = users[other_index]
-        x, y = other.x - user.x, other.y - user.y
-        ahead_m = x * user.cos + y * user.sin
-        if other_index == index or not -25 < ahead_m < sight_m or x * x + y * y > sight_m**2 + 600:
-            continue
-        if user.label == PEDESTRIAN != other.label and other.stuck > RATE_HZ:
-            continue  # It has stopped to let people cross.
-        station_m, along_m, left_m = user.station_m + ahead_m, 0.0, 0.0
-        for _ in range(4):
-            at = _point(station_m, points)
-            here = points[user.way, at]
-            cos, sin = cos_sin(here[HEADING])
-            x, y = other.x - here[X], other.y - here[Y]
-            along_m, left_m = x * cos + y * sin, y * cos - x * sin
-            station_m = at * STEP_M + along_m
-            if -STEP_M < along_m < 2 * STEP_M:
-                break
-        if abs(left_m - user.left_m) > 9 or abs(along_m) > 3:
-            continue
-        along, across = (
-            abs(other.cos * cos + other.sin * sin),
-            abs(other.sin * cos - other.cos * sin),
-        )
-        half_length_m = (along * other.length_m + across * other.width_m) / 2
-        half_width_m = (across * other.length_m + along * other.width_m) / 2
-        # Its sides take in where it is drifting. People on foot are given the most time.
-        foresight_s = 0.9 if along > 0.5 else 0.0
-        if (other.label == PEDESTRIAN) != (user.label == PEDESTRIAN):
-            foresight_s = 2.5 if other.label == PEDESTRIAN else 1.0
-        drift_m = (other.vy * cos - other.vx * sin) * foresight_s
-        row, apart_m = seen[count], station_m - user.station_m
-        row[_AHEAD], row[_BEHIND] = (
-            apart_m - half_length_m - own_m,
-            -apart_m - half_length_m - own_m,
-        )
-        row[_RIGHT] = left_m - half_width_m + min(drift_m, 0.0)
-        row[_LEFT] = left_m + half_width_m + max(drift_m, 0.0)
-        row[_SPEED] = other.vx * cos + other.vy * sin
-        if other.way // WAYS_PER_ARM == user.way // WAYS_PER_ARM and other.way != user.way:
-            # Of one that turns off and one on its right, the one behind waits.
-            rank, other_rank = _rank(user), _rank(other)
-            if _veers(other) and other_rank > rank >= 0 and left_m > user.left_m and apart_m > 0:
-                row[_RIGHT] = -20.0
-            if _veers(user) and rank > other_rank >= 0 and left_m < user.left_m and apart_m > 0:
-                row[_LEFT] = max(row[_LEFT], user.left_m)
-        count += 1
-    return count
-
-
-@inlined
-def _rank(user: User) -> int:
-    """How far to the right it is bound, and -1 on foot."""
-    place = user.way % WAYS_PER_ARM
-    return -1 if place >= FIRST_WALK else 2 if place == TURN_RIGHT else int(place >= FIRST_HOOK)
-
-
-@inlined
-def _in_the_way(row: F64, left_m: float, half_width_m: float) -> bool:
-    return bool(row[_RIGHT] < left_m + half_width_m and row[_LEFT] > left_m - half_width_m)
-
-
 @kernel
 def _finds_room(user: User, seen: F64) -> bool:
     """For a newcomer, which also slows to the pace of those ahead."""
     for row in seen:
-        if _in_the_way(row, user.left_m, user.width_m / 2 + 0.4):
-            spare_m = row[_AHEAD] - 1.5 * user.least_gap_m - user.headway_s * max(row[_SPEED], 0.0)
+        if in_the_way(row, user.left_m, user.width_m / 2 + 0.4):
+            spare_m = row[AHEAD] - 1.5 * user.least_gap_m - user.headway_s * max(row[SPEED], 0.0)
             if spare_m < 0:
                 return False
-            share = min(math.sqrt(row[_SPEED] ** 2 + 1.5 * spare_m) / user.speed_mps, 1.0)
+            share = min(math.sqrt(row[SPEED] ** 2 + 1.5 * spare_m) / user.speed_mps, 1.0)
             user.speed_mps, user.vx, user.vy = (
                 share * user.speed_mps,
                 share * user.vx,
@@ -264,18 +184,18 @@ def _finds_room(user: User, seen: F64) -> bool:
 @kernel
 def _steer(points: F64, user: User, seen: F64) -> None:
     """Aim for the place across the way that has the longest free run and can be reached."""
-    speed_mps, here = user.speed_mps, points[user.way, _point(user.station_m, points)]
+    speed_mps, here = user.speed_mps, points[user.way, point_at(user.station_m, points)]
     half_m = user.width_m / 2 + user.clearance_m * (1 + speed_mps / 20)
     right_m, left_m = user.left_m - 4, user.left_m + 4
     for row in seen:
-        closing_mps = speed_mps - row[_SPEED]
+        closing_mps = speed_mps - row[SPEED]
         ahead_m = 0.2 + 0.15 * speed_mps + max(closing_mps, 0.0) ** 2 / 4
-        behind_m = 0.6 + 0.25 * row[_SPEED] + min(closing_mps, 0.0) ** 2 / 2 - min(closing_mps, 0.0)
-        if row[_AHEAD] < ahead_m and row[_BEHIND] < behind_m:
-            if row[_RIGHT] > user.left_m + user.width_m / 4:
-                left_m = min(left_m, row[_RIGHT] - half_m)
-            elif row[_LEFT] < user.left_m - user.width_m / 4:
-                right_m = max(right_m, row[_LEFT] + half_m)
+        behind_m = 0.6 + 0.25 * row[SPEED] + min(closing_mps, 0.0) ** 2 / 2 - min(closing_mps, 0.0)
+        if row[AHEAD] < ahead_m and row[BEHIND] < behind_m:
+            if row[RIGHT_SIDE] > user.left_m + user.width_m / 4:
+                left_m = min(left_m, row[RIGHT_SIDE] - half_m)
+            elif row[LEFT_SIDE] < user.left_m - user.width_m / 4:
+                right_m = max(right_m, row[LEFT_SIDE] + half_m)
     aim_m = home_m = user.home_m + user.wander_m * cos_sin(user.wander_rad + user.station_m / 14)[1]
     low_m, high_m = home_m - 0.15, home_m + 0.15
     if user.roams:
@@ -285,8 +205,8 @@ def _steer(points: F64, user: User, seen: F64) -> None:
             place_m = min(low_m + place * 0.15, high_m) if place else _clip(home_m, low_m, high_m)
             free_m = horizon_m
             for row in seen:
-                if row[_AHEAD] > row[_BEHIND] and _in_the_way(row, place_m, half_m):
-                    free_m = min(free_m, row[_AHEAD] + 2.5 * row[_SPEED])
+                if row[AHEAD] > row[BEHIND] and in_the_way(row, place_m, half_m):
+                    free_m = min(free_m, row[AHEAD] + 2.5 * row[SPEED])
             worth = 10 * free_m / horizon_m - 0.35 * abs(place_m - home_m)
             worth -= 0.2 * abs(place_m - user.aim_m)
             worth -= 20 * max(right_m - place_m, place_m - left_m, 0.0)
@@ -300,13 +220,13 @@ def _steer(points: F64, user: User, seen: F64) -> None:
 def _pace(ways: Ways, user: User, seen: F64, time_s: float, crossing: int) -> float:
     """The acceleration that bends, lights and those ahead allow."""
     speed_mps, nimble = user.speed_mps, user.label >= MOTORCYCLE
-    fastest_mps = ways.points[user.way, _point(user.station_m + speed_mps, ways.points), FASTEST]
+    fastest_mps = ways.points[user.way, point_at(user.station_m + speed_mps, ways.points), FASTEST]
     wish_mps2 = _follow(user, min(user.wanted_mps, fastest_mps), 1e3, speed_mps)
     half_m = (user.width_m + abs(user.slant_rad) * user.length_m) / 2
     for row in seen:
-        margin_m = (0.12 if nimble else 0.25) if row[_AHEAD] > 0 else 0.05
-        if row[_AHEAD] > row[_BEHIND] and _in_the_way(row, user.left_m, half_m + margin_m):
-            wish_mps2 = min(wish_mps2, _follow(user, user.wanted_mps, row[_AHEAD], row[_SPEED]))
+        margin_m = (0.12 if nimble else 0.25) if row[AHEAD] > 0 else 0.05
+        if row[AHEAD] > row[BEHIND] and in_the_way(row, user.left_m, half_m + margin_m):
+            wish_mps2 = min(wish_mps2, _follow(user, user.wanted_mps, row[AHEAD], row[SPEED]))
     held = 0
     for gate in ways.gates[user.way]:
         gap_m = gate[0] - user.station_m - user.length_m / 2

@@ -11,7 +11,8 @@ from roadtest.base.errors import InputError
 from roadtest.formats.tracks.classes import kinds_of
 from roadtest.model.recording import Recording
 from roadtest.synth.mixed import crossing
-from roadtest.synth.mixed.driving import SEEN_FIELDS, advance
+from roadtest.synth.mixed.driving import advance
+from roadtest.synth.mixed.seeing import SEEN_FIELDS
 from roadtest.synth.mixed.users import LABELS, RATE_HZ, arrivals
 from roadtest.synth.mixed.ways import make_ways
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from roadtest.base.arrays import Array
 from roadtest.synth.mixed import ways
 from roadtest.synth.mixed.ways import WAYS_PER_ARM
+
+User = Any  # One record of `arrivals`.
 
 RATE_HZ = 30
 

@@ -51,7 +51,7 @@ def make_ways() -> Ways:
 
 
 _Way = tuple[F64, float, F64]
-_STATION_M = np.arange(_POINTS) * STEP_M
+_STATION_M = np.arange(_POINTS, dtype=np.float64) * STEP_M
 
 
 def _way(
