@@ -42,6 +42,8 @@ def test_demo(tmp_path):
         "3D detection",
         "3D tracking",
         "Driving",
+        "Interactions",
+        "Planners",
     ]
 
 

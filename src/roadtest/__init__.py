@@ -16,6 +16,7 @@ __all__ = [
     "Finding",
     "IdmPlanner",
     "InputError",
+    "InteractionsRun",
     "Labels",
     "Layer",
     "MapIndex",
@@ -39,7 +40,11 @@ __all__ = [
     "convert",
     "draw_sample",
     "drive",
+    "interactions",
     "label",
+    "maneuvers",
+    "measure_pairs",
+    "mine",
     "open",
     "open_logs",
     "open_map",
@@ -68,6 +73,9 @@ if TYPE_CHECKING:
     from roadtest.benchmarks.driving.raw import open_logs
     from roadtest.benchmarks.driving.run import DrivingRun
     from roadtest.benchmarks.driving.score import score_driving
+    from roadtest.benchmarks.interactions.measure import interactions
+    from roadtest.benchmarks.interactions.mine import maneuvers, mine
+    from roadtest.benchmarks.interactions.run import InteractionsRun
     from roadtest.benchmarks.tracking.protocol import TrackingProtocol
     from roadtest.benchmarks.tracking.run import TrackingRun
     from roadtest.benchmarks.tracking.score import score_tracking
@@ -79,6 +87,7 @@ if TYPE_CHECKING:
     from roadtest.formats.tracks.recordings import Recordings, open_recordings
     from roadtest.maps.index import MapIndex
     from roadtest.maps.patch import Patch
+    from roadtest.metrics.interactions.collision import measure_pairs
     from roadtest.model.boxes import Boxes
     from roadtest.model.episode import Observation
     from roadtest.model.finding import Finding
@@ -103,6 +112,7 @@ else:
         "DrivingRun": "benchmarks.driving.run",
         "Finding": "model.finding",
         "IdmPlanner": "sim.planners.idm",
+        "InteractionsRun": "benchmarks.interactions.run",
         "Labels": "formats.navsim.labels",
         "Layer": "model.road_map",
         "MapIndex": "maps.index",
@@ -125,7 +135,11 @@ else:
         "convert": "benchmarks.convert.run",
         "draw_sample": "report.sensors",
         "drive": "benchmarks.drive.drive",
+        "interactions": "benchmarks.interactions.measure",
         "label": "benchmarks.driving.label",
+        "maneuvers": "benchmarks.interactions.mine",
+        "measure_pairs": "metrics.interactions.collision",
+        "mine": "benchmarks.interactions.mine",
         "open": "benchmarks.datasets",
         "open_logs": "benchmarks.driving.raw",
         "open_map": "formats.nuscenes.map_expansion",

@@ -20,28 +20,43 @@ def demo(
     prepare_process(workers)
     from roadtest.base.progress import announce
     from roadtest.benchmarks.detection.score import score_detection
+    from roadtest.benchmarks.drive.drive import compare_planners
     from roadtest.benchmarks.driving.score import score_driving
+    from roadtest.benchmarks.interactions.measure import interactions
     from roadtest.benchmarks.tracking.score import score_tracking
+    from roadtest.formats.tracks.levelx import write_levelx
     from roadtest.report.run_folder import save
+    from roadtest.report.tasks import Run
+    from roadtest.synth.mixed import make_mixed_traffic
     from roadtest.synth.navsim import write_driving_example
     from roadtest.synth.nuscenes import write_detection_example, write_tracking_example
     from roadtest.synth.town import make_town
 
-    town = make_town()
+    town, others = make_town(), []
+
+    def show(run: Run) -> None:
+        if not as_json:
+            present(run, None, as_json)
+        save(run, out / run.task)
+        others.append(run)
+
     root, results = write_detection_example(town, out)
     announce(f"Generated a town. Running: roadtest score detection {results} --data {root}")
     detection = score_detection(results, root, workers=workers)
     present(detection, None, as_json)
     tracks = write_tracking_example(town, out)
     announce(f"\nRunning: roadtest score tracking {tracks} --data {root}")
-    tracking = score_tracking(tracks, root, workers=workers)
-    if not as_json:
-        present(tracking, None, as_json)
-    save(tracking, out / "tracking")
+    show(score_tracking(tracks, root, workers=workers))
     cache, plans = write_driving_example(town, out)
     announce(f"\nRunning: roadtest score driving {plans} --data {cache}")
-    driving = score_driving(plans, cache, workers=workers)
-    if not as_json:
-        present(driving, None, as_json)
-    save(driving, out / "driving")
-    announce(f"Report: {save(detection, out, beside=[tracking, driving])}")
+    show(score_driving(plans, cache, workers=workers))
+    drone = out / "mixed-traffic"
+    write_levelx(make_mixed_traffic(), drone)
+    announce(f"\nRunning: roadtest interactions {drone}")
+    show(interactions(drone, workers=workers))
+    planners = "human,idm,pdm,pdm-vru"
+    announce(
+        f"\nRunning: roadtest drive {drone} --planner {planners} --protocol hetrod --scenes 12"
+    )
+    show(compare_planners(drone, planners, "closed-loop", protocol="hetrod", scenes=12, workers=1))
+    announce(f"Report: {save(detection, out, beside=others)}")
