@@ -94,7 +94,8 @@ def check_trajdata(out: Path, listed: list[dict]) -> int:
             require_map_cache=False,
         )
         tables = {Path(one["file"]).stem: pd.read_csv(out / one["file"]) for one in listed}
-        assert samples.num_scenes() == sum(table.case_id.nunique() for table in tables.values())
+        lengths = (table.groupby(["case_id", "track_id"]).size() for table in tables.values())
+        assert len(samples) == sum((frames == 40).sum() for frames in lengths)
         for index in range(0, len(samples), 1 + len(samples) // 20):
             sample = samples[index]
             file, case = sample.scene_id.rsplit("_", 1)

@@ -38,11 +38,11 @@ def main() -> None:
         print(line("the authors' converter", peer, peer))
         for name, options in _RUNS.items():
             runs = []
-            for _ in range(3):  # The first may compile kernels.
+            for _ in range(3 if "scenarionet" in options else 1):  # The first may compile kernels.
                 shutil.rmtree(out, ignore_errors=True)
                 command = [sys.executable, "-m", "roadtest", "convert", job.data, "--out", out]
                 runs.append(timed([*command, *options]))
-            middle = sorted(runs, key=lambda run: run.wall_s)[1]
+            middle = sorted(runs, key=lambda run: run.wall_s)[len(runs) // 2]
             print(line(name, middle, peer if "scenarionet" in options else None), flush=True)
             if "authors" in options:
                 count, worst = compare(out, theirs)

@@ -17,6 +17,7 @@ from roadtest.base.errors import InputError
 from roadtest.base.files import locked
 from roadtest.benchmarks.convert import folder, run
 from roadtest.formats.tracks.export_scene import Scene
+from roadtest.formats.tracks.lanelet2 import read_lanelet2
 from roadtest.formats.tracks.levelx import write_levelx
 from roadtest.formats.tracks.scenarionet_writer import write_scenario
 from roadtest.mining.scenarios import mine
@@ -139,6 +140,17 @@ def test_real_files_are_the_same_after_export(reference, tmp_path, data, to):
     for entry, scenario in found:
         assert_holds(scenario, sources[entry["recording"]], entry, to)
         assert share_off_road(scenario.road_map) < 0.01
+
+
+@pytest.mark.parametrize("to", FORMATS)
+def test_lanes_are_left_of_their_edges_on_every_real_map(reference, tmp_path, to):
+    maps = [read_lanelet2(path).road_map for path in sorted(reference.glob("data/sind/*/*.osm"))]
+    maps += [recording.road_map for recording in read_all(reference / "data/av2-sensor")]
+    scenes = [replace(fork(lights=()), name=str(n), road_map=one) for n, one in enumerate(maps)]
+    roadtest.convert(dataset(tmp_path / "data", *scenes), tmp_path / "out", to=to)
+    shares = [share_off_road(found.road_map) for found in read_all(tmp_path / "out")]
+    assert len(shares) >= 5
+    assert max(shares) < 0.01
 
 
 def test_the_authors_windows_ego_and_frame(reference, tmp_path):

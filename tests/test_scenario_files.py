@@ -192,6 +192,9 @@ def test_an_example_worked_by_hand():
     edge = found["roadgraph_samples/id"] == 4
     assert np.all(found["roadgraph_samples/dir"].reshape(30_000, 3)[edge] == [1, 0, 0])
     assert np.diff(found["roadgraph_samples/xyz"].reshape(30_000, 3)[edge, 0]).max() <= 1.05
+    corner = np.flatnonzero((found["roadgraph_samples/xyz"].reshape(-1, 3) == [18, 2, 0]).all(1))
+    direction = found["roadgraph_samples/dir"].reshape(-1, 3)[corner]
+    np.testing.assert_allclose(direction, [[-(0.5**0.5), -(0.5**0.5), 0]], atol=1e-6)
     assert (found["roadgraph_samples/type"] == 18).sum() == 4
     # From the sample nearest (5, 0): straight on for 55 m, or 15 m and then 40 m to the left.
     assert found["path_samples/valid"].reshape(10, 300).sum(axis=1).tolist() == [56, 56] + [0] * 8
@@ -208,6 +211,7 @@ def test_routes_that_part_after_the_drive_are_both_on_route():
 
 def test_an_example_keeps_the_nearest_and_counts_the_rest():
     far = [line(str(100 + n), 7, (0, 100 + n), (1000, 100 + n)) for n in range(40)]
+    far.append(line("99", 7, (0, 90), (1000, 90), (0, 91)))  # It is cut in two.
     others = [("car", 0, 500 - row) for row in range(130)]
     lights = [str(number) for number in range(50, 68)]
     scene = Scene.of(fork(others, steps=110, current=49, features=FORK + far, lights=lights))
@@ -215,7 +219,8 @@ def test_an_example_keeps_the_nearest_and_counts_the_rest():
     assert found["roadtest/track_ids"][:3] == [b"ego", b"o0", b"o4"]  # The farthest is in focus.
     assert found["traffic_light_state/future/id"][:16].tolist() == list(range(50, 66))
     assert found["roadgraph_samples/valid"].all()
-    assert 139 not in found["roadgraph_samples/id"]
+    assert found["roadgraph_samples/xyz"][::3].max() < 800
+    assert len(np.unique(found["roadgraph_samples/id"])) == len(FORK) + 40 + 1 + 1
     assert found["state/future/x"][79] == F(5 + 0.4 * 109)
     assert [scene.losses[name] for name in ("track", "light", "step", "class")] == [3, 2, 19, 127]
     assert scene.losses["map-point"] > 40 * 953 - 30_000

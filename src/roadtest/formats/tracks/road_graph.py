@@ -151,7 +151,9 @@ def _rings(outlines: Sequence[F64 | None]) -> Shapes:
 
 def _joined(centers: Sequence[F64]) -> Links:
     lanes = np.flatnonzero([len(center) > 0 for center in centers])
-    first, last = (np.array([centers[row][at] for row in lanes.tolist()]).reshape(-1, 3) for at in (0, -1))
+    first, last = (
+        np.array([centers[row][at] for row in lanes.tolist()]).reshape(-1, 3) for at in (0, -1)
+    )
     order = np.argsort(first[:, 0], kind="stable")
     begin, end = np.searchsorted(first[order, 0], [last[:, 0] - _JOINED_M, last[:, 0] + _JOINED_M])
     source = np.repeat(np.arange(len(lanes)), end - begin)

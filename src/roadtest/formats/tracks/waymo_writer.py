@@ -22,7 +22,10 @@ from roadtest.model.road_map import LANE_LAYERS, Style
 
 MOST_TRACKS, MOST_LIGHTS, MOST_POINTS = 128, 16, 30_000
 _MOST_SPACING_M = 1.05
-_EDGE_REACH = 3  # Edges are kept that much farther, or the last lanes would seem off the road.
+_EDGE_CODES = (Style.BOUNDARY, Style.MEDIAN)
+_EDGE_MARGIN_M = 25.0  # Edges go on that much farther, or the last lanes would seem off the road.
+_SHARP_COSINE = 0.5
+_MOST_FREE_LIGHTS = 10_000  # Those without a lane take the first free numbers.
 _FIRST_POINTLIKE_CODE = 17  # Signs and polygons keep their corners alone.
 _EXACT_IN_FLOAT32 = 2**24
 
@@ -41,15 +44,15 @@ class _Samples:
 
     @functools.cached_property
     def encoded(self) -> bytes:
-        return self.encode(slice(None))
+        return self.encode(slice(None), self.id)
 
-    def encode(self, rows: I64 | slice) -> bytes:
+    def encode(self, rows: I64 | slice, ids: I64) -> bytes:
         arrays = {
             "xyz": _padded(self.points_m[rows], MOST_POINTS),
             "dir": _padded(self.direction[rows], MOST_POINTS),
-            "id": _padded(self.id[rows], MOST_POINTS),
+            "id": _padded(ids, MOST_POINTS),
             "type": _padded(self.code[rows], MOST_POINTS),
-            "valid": np.arange(MOST_POINTS) < len(self.id[rows]),
+            "valid": np.arange(MOST_POINTS) < len(ids),
         }
         return b"".join(_entry(f"roadgraph_samples/{key}", one) for key, one in arrays.items())
 
@@ -152,11 +155,18 @@ def _road_graph(scene: Scene, samples: _Samples) -> bytes:
     scene.losses["map-point"] += len(samples.id) - MOST_POINTS
     x, y = samples.points_m[:, :2].T
     square = np.min([(x - at[0]) ** 2 + (y - at[1]) ** 2 for at in scene.drive[::10]], axis=0)
-    # Whole features go, farthest first, since a gap in one would be read as a straight piece.
+    rank_m = np.sqrt(square) - _EDGE_MARGIN_M * np.isin(samples.code, _EDGE_CODES)
     start = np.flatnonzero(np.diff(samples.id, prepend=-1))
-    nearest = np.repeat(np.minimum.reduceat(square, start), np.diff(start, append=len(square)))
-    nearest[np.isin(samples.code, (Style.BOUNDARY, Style.MEDIAN))] /= _EDGE_REACH**2
-    return samples.encode(np.sort(np.argsort(nearest, kind="stable")[:MOST_POINTS]))
+    whole_m = np.repeat(np.minimum.reduceat(rank_m, start), np.diff(start, append=len(rank_m)))
+    rank_m = np.where(samples.code >= _FIRST_POINTLIKE_CODE, whole_m, rank_m)
+    rows = np.sort(np.argsort(rank_m, kind="stable")[:MOST_POINTS])
+    # A line that comes back gets another id, or the gap in it would be read as a straight piece.
+    ids, begins = samples.id[rows], np.diff(samples.id[rows], prepend=-1) != 0
+    resumes = ~begins & (np.diff(rows, prepend=0) > 1)
+    new_ids = np.where(
+        resumes, scene.graph.free_number + _MOST_FREE_LIGHTS + np.cumsum(resumes), ids
+    )
+    return samples.encode(rows, new_ids[begins | resumes][np.cumsum(begins | resumes) - 1])
 
 
 @functools.lru_cache(maxsize=1)
@@ -181,6 +191,7 @@ def _samples(graph: Graph) -> _Samples:
     direction = (step_m / np.maximum(length_m, 1e-12)[:, None])[row]
     kept = _thinned(sampled_m, feature[row], ~pointlike)
     owner, sampled_m, direction = feature[row[kept]], sampled_m[kept], direction[kept]
+    _round_corners(direction, owner, np.isin(code, _EDGE_CODES))
     start = np.searchsorted(kept, piece_start[start])
     ends = zip(coded, start.tolist(), start[1:].tolist())
     lanes = [(one, slice(begin, end)) for (one, _), begin, end in ends if one.layer in LANE_LAYERS]
@@ -198,6 +209,14 @@ def _samples(graph: Graph) -> _Samples:
         len(graph.features) - len(coded),
         len(row) - len(kept),
     )
+
+
+def _round_corners(direction: F64, feature: I32, is_edge: Mask) -> None:
+    """Consumers tell the road's side by the nearest point's direction, wrongly so at corners."""
+    sharp = (direction[1:] * direction[:-1]).sum(axis=1) < _SHARP_COSINE
+    corners = np.flatnonzero(sharp & (np.diff(feature) == 0) & is_edge[feature[1:]]) + 1
+    between = direction[corners - 1] + direction[corners]
+    direction[corners] = between / np.maximum(np.linalg.norm(between, axis=1), 1e-12)[:, None]
 
 
 def _thinned(points_m: F64, feature: I32, is_line: Mask) -> I64:
