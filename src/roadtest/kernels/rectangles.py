@@ -27,6 +27,17 @@ def rectangle_at(pose: F64, length_m: float, width_m: float) -> Rectangle:
 
 
 @inlined
+def store(box: Rectangle, row: F64) -> None:
+    for field in range(6):
+        row[field] = box[field]
+
+
+@inlined
+def stored(row: F64) -> Rectangle:
+    return Rectangle(row[0], row[1], row[2], row[3], row[4], row[5])
+
+
+@inlined
 def slid(box: Rectangle, forward_m: float, half_length: float) -> Rectangle:
     x, y = box.x + forward_m * box.cos, box.y + forward_m * box.sin
     return Rectangle(x, y, box.cos, box.sin, half_length, box.half_width)

@@ -100,7 +100,7 @@ def choose_fleet(
 
 
 @inlined
-def point_at(line: F64, station_m: F64, first: int, last: int, at_m: float) -> tuple[float, float]:
+def _point_at(line: F64, station_m: F64, first: int, last: int, at_m: float) -> tuple[float, float]:
     segment, share = locate(station_m, first, last, at_m)
     return between(line, segment, share, 0), between(line, segment, share, 1)
 
@@ -108,13 +108,13 @@ def point_at(line: F64, station_m: F64, first: int, last: int, at_m: float) -> t
 @inlined
 def _heading_at(line: F64, station_m: F64, first: int, last: int, at_m: float) -> float:
     """Towards the point half a metre on, or at the end from the one half a metre back."""
-    x0, y0 = point_at(line, station_m, first, last, at_m)
-    x1, y1 = point_at(line, station_m, first, last, at_m + _HEADING_M)
+    x0, y0 = _point_at(line, station_m, first, last, at_m)
+    x1, y1 = _point_at(line, station_m, first, last, at_m + _HEADING_M)
     if x0 == x1 and y0 == y1:
         back_m = at_m - _HEADING_M
         if back_m < station_m[first]:  # Shapely counts a negative distance from the end.
             back_m += station_m[last] - station_m[first]
-        x0, y0 = point_at(line, station_m, first, last, back_m)
+        x0, y0 = _point_at(line, station_m, first, last, back_m)
     return math.atan2(y1 - y0, x1 - x0)
 
 
@@ -138,7 +138,7 @@ def _snap(
             heading = _heading_at(line, station_m, first, last, at_m)
             if abs(heading - pose[vehicle, 2]) <= least_rad:  # nuPlan does not wrap this.
                 least_rad, moved[2] = abs(heading - pose[vehicle, 2]), heading
-                moved[0], moved[1] = point_at(line, station_m, first, last, at_m)
+                moved[0], moved[1] = _point_at(line, station_m, first, last, at_m)
                 found.lane[vehicle], found.away_m[vehicle] = lane, away_m
                 found.station_m[vehicle] = at_m - station_m[first]
 

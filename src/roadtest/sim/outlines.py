@@ -10,7 +10,7 @@ import numpy as np
 from roadtest.base.arrays import F64, I64, Array
 from roadtest.kernels.jit import inlined
 from roadtest.kernels.polylines import between, bulge_m, foot, locate, project, segment_gap_m
-from roadtest.kernels.rectangles import Rectangle, corner, holds
+from roadtest.kernels.rectangles import Rectangle, corner, holds, store, stored
 from roadtest.sim.paths import COS, LENGTH, MOST_JOIN_POINTS, SIN, Paths, join, measure, put
 
 # Each outline owns this many of the paths' points. The first two are the ends of its spine.
@@ -103,8 +103,7 @@ def add_box(outlines: Outlines, which: int, box: Rectangle) -> None:
         away_m = math.sqrt(foot(points, spine, spine + 1, x, y)[0])
         record["radius_m"] = max(record["radius_m"], away_m)
     _end_part(outlines, which, used)
-    for field in range(6):
-        record["box"][field] = box[field]
+    store(box, record["box"])
     record["inner"][0], record["inner"][1] = box.x, box.y
 
 
@@ -160,8 +159,7 @@ def set_strip(outlines: Outlines, which: int, path: int, from_m: float, to_m: fl
 def redraw(outlines: Outlines, which: int) -> None:
     """A box and any strip again, after the paths have been made longer."""
     record = outlines.records[which]
-    kept, stations_m = record["box"], record["stations_m"]
-    box = Rectangle(kept[0], kept[1], kept[2], kept[3], kept[4], kept[5])
+    box, stations_m = stored(record["box"]), record["stations_m"]
     if record["path"] < 0:
         set_box(outlines, which, box)
     else:
@@ -203,14 +201,10 @@ def least_gap_m(outlines: Outlines, a: int, b: int) -> float:
 @inlined
 def _holds_inner_point(outlines: Outlines, which: int, other: int) -> bool:
     record, paths, spine = outlines.records[which], outlines.paths, which * OWN_POINTS
-    x, y, box = (
-        outlines.records[other]["inner"][0],
-        outlines.records[other]["inner"][1],
-        record["box"],
-    )
+    x, y = outlines.records[other]["inner"][0], outlines.records[other]["inner"][1]
     if foot(paths.points, spine, spine + 1, x, y)[0] > record["radius_m"] ** 2:
         return False
-    if holds(Rectangle(box[0], box[1], box[2], box[3], box[4], box[5]), x, y):
+    if holds(stored(record["box"]), x, y):
         return True
     if record["path"] < 0:
         return False

@@ -16,7 +16,7 @@ from roadtest.base.arrays import F64, Mask
 from roadtest.base.errors import InputError
 from roadtest.geometry.shapes import Shapes
 from roadtest.kernels.jit import kernel
-from roadtest.kernels.rectangles import Rectangle, meet, meeting, rectangle_at
+from roadtest.kernels.rectangles import meet, meeting, rectangle_at, store, stored
 from roadtest.metrics.driving.footprints import box_around
 from roadtest.model.road_map import RoadMap
 from roadtest.model.scenario import HEADING, VEHICLE, VX, VY, Scenario, Tracks, Vehicle, X, Y
@@ -135,12 +135,9 @@ def _park(fleet: Fleet, size_lw_m: F64, boxes: F64, pose: F64) -> None:
                 taken = boxes[other]
                 reach_m = box.half_length + box.half_width + taken[4] + taken[5]
                 if abs(taken[0] - box.x) <= reach_m and abs(taken[1] - box.y) <= reach_m:
-                    free &= not meet(
-                        box, Rectangle(taken[0], taken[1], taken[2], taken[3], taken[4], taken[5])
-                    )
+                    free &= not meet(box, stored(taken))
             if free:
-                for field in range(6):
-                    boxes[shown, field] = box[field]
+                store(box, boxes[shown])
                 for field in (X, Y, HEADING):
                     pose[step, track, field] = place[field]
                 shown += 1

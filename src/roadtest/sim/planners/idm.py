@@ -17,7 +17,7 @@ from roadtest.kernels.angles import wrapped
 from roadtest.kernels.gaps import Polygons, bounding_box, box_gap_m
 from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.polylines import project
-from roadtest.kernels.rectangles import Rectangle, rectangle_at, slid
+from roadtest.kernels.rectangles import Rectangle, rectangle_at, slid, store, stored
 from roadtest.metrics.closed_loop.lane_graph import graph_of
 from roadtest.model.episode import Objects, Observation
 from roadtest.model.lights import RED, Light
@@ -114,8 +114,7 @@ class IdmPlanner:
 
 @inlined
 def _add(obstacle: F64, box: Rectangle, speed_mps: float, polygon: int) -> None:
-    for field in range(6):
-        obstacle[field] = box[field]
+    store(box, obstacle)
     obstacle[_SPEED], obstacle[_POLYGON], obstacle[_CLEAR_M] = speed_mps, polygon, 0.0
 
 
@@ -149,9 +148,7 @@ def _leader(road: _Road, ego: Rectangle, at_m: float, obstacles: F64) -> tuple[f
     nearest_m, lead_mps, lead_y = math.inf, 0.0, math.inf
     for row in range(len(obstacles)):
         obstacle = obstacles[row]
-        other = Rectangle(
-            obstacle[0], obstacle[1], obstacle[2], obstacle[3], obstacle[4], obstacle[5]
-        )
+        other = stored(obstacle)
         if box_gap_m(ego, other) > nearest_m:
             continue
         polygon, met, clear_m = int(obstacle[_POLYGON]), False, max(obstacle[_CLEAR_M], from_m)
