@@ -69,7 +69,19 @@ class PdmPlanner(Settings):
         return driver
 
 
-PDM_VRU = PdmPlanner(most_two_wheelers=40, vru_true_velocity=True, vru_weight=1.0)
+PDM_VRU = PdmPlanner(
+    offsets_m=(0.0, -0.3, 0.3, -0.7, 0.7, -1.2, 1.2),
+    speed_shares=(0.3, 0.7, 1.0),
+    # It keeps up with the traffic, since a car that lags is overtaken within its lane.
+    least_gap_m=2.0,
+    headway_s=1.1,
+    acceleration_mps2=1.8,
+    most_two_wheelers=40,
+    vru_true_velocity=True,
+    vru_weight=3.0,
+    vru_margin_m=2.0,
+    follows_faster_vrus=False,
+)
 
 
 class Choice(NamedTuple):
@@ -100,7 +112,14 @@ class PdmDriver:
         red, entered = np.zeros((2, len(area)), np.bool_)
         lights = RouteLights(listed, area, center_m, red, entered, np.empty_like(area))
         forecast = Forecast.empty(steps + 1 + _LOOK_AHEAD_STEPS, settings)
-        self._setting = Setting(forecast, lights, network.areas, seen.vehicle, settings.driver)
+        self._setting = Setting(
+            forecast,
+            lights,
+            network.areas,
+            seen.vehicle,
+            settings.driver,
+            bool(settings.follows_faster_vrus),
+        )
         self._proposals = Proposals.along(
             center, settings, variant.plan_steps, len(forecast.kind), len(area)
         )

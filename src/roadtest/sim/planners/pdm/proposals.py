@@ -18,7 +18,7 @@ from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.polylines import between, locate, project
 from roadtest.kernels.rectangles import Rectangle, meet, rectangle_at, seen_from, slid
 from roadtest.kernels.tree_order import Tree
-from roadtest.model.scenario import HEADING, VX, Vehicle, X, Y
+from roadtest.model.scenario import HEADING, VEHICLE, VX, Vehicle, X, Y
 from roadtest.sim.corridors import NO_POLYGON, Course, first_near, gap_within_m, square_cap
 from roadtest.sim.idm import Driver, idm_acceleration
 from roadtest.sim.planners.pdm.forecast import (
@@ -30,7 +30,7 @@ from roadtest.sim.planners.pdm.forecast import (
 )
 from roadtest.sim.planners.pdm.settings import STEP_S, Settings
 
-_LEAST_STATION_M, _STRIDE = 1e-5, 16
+_LEAST_STATION_M, _STRIDE, _DRAWING_AWAY_MPS = 1e-5, 16, 0.5
 _START, _STATION, _SPEED, _LEAD_STATION, _LEAD_SPEED, _LEAD_REAR = range(6)
 
 
@@ -79,6 +79,7 @@ class Setting(NamedTuple):
     areas: Polygons
     vehicle: Vehicle
     driver: Driver
+    follows_faster_vrus: bool
 
 
 class _Corridor(NamedTuple):
@@ -178,7 +179,7 @@ def _leader(
 
     Also whether the step's obstacles are ranked by now. Ties are common, at 0.
     """
-    forecast, lights, areas, vehicle, _ = setting
+    forecast, lights, areas, vehicle, _, _ = setting
     nearest_m, lead_mps, leader, rank = math.inf, math.nan, 0, found.tree.rank
     for at in range(count):
         if not found.obstacle_m[at] > found.state[plan, _STATION]:
@@ -193,6 +194,12 @@ def _leader(
         reach_m = nearest_m + ego.half_length + ego.half_width
         if abs(ahead_m) > reach_m + box.half_length or abs(left_m) > reach_m + box.half_width:
             continue
+        along_mps = math.nan
+        if other >= 0:
+            along_mps = forecast.speed_mps[other] * (box.cos * ego.cos + box.sin * ego.sin)
+            leaves = along_mps > found.state[plan, _SPEED] + _DRAWING_AWAY_MPS
+            if leaves and forecast.kind[other] != VEHICLE and not setting.follows_faster_vrus:
+                continue
         gap_m = gap_within_m(ego, box, areas, area, nearest_m)
         wins = gap_m < nearest_m
         if gap_m == nearest_m:
@@ -200,9 +207,7 @@ def _leader(
                 rank_obstacles(forecast, lights, areas, step, found.tree)
             ranked, wins = True, rank[_leaf(lights, other)] < rank[_leaf(lights, leader)]
         if wins:
-            nearest_m, lead_mps, leader = gap_m, math.nan, other
-            if other >= 0:
-                lead_mps = forecast.speed_mps[other] * (box.cos * ego.cos + box.sin * ego.sin)
+            nearest_m, lead_mps, leader = gap_m, along_mps, other
     return nearest_m, lead_mps, ranked
 
 

@@ -56,6 +56,7 @@ class Settings:
     vru_weight: float = 0.0  # Of passing one closely, whoever would be at fault.
     vru_margin_m: float = 1.0  # The gap at which that ceases to count.
     vru_foresight_s: float = 2.0  # In which it fades by a factor e.
+    follows_faster_vrus: bool = True  # Whether it brakes for one that is drawing away.
     variant: Variant | None = None  # By default nuPlan's in closed loop, and otherwise NAVSIM 2's.
 
     def __post_init__(self) -> None:
@@ -67,7 +68,7 @@ class Settings:
         for name, value in vars(self).items():
             may_be_zero = name in ("offsets_m", "headway_s", "most_two_wheelers", "vru_weight")
             numbers = np.abs(value) if name == "offsets_m" else np.array(value)
-            if name not in ("variant", "vru_true_velocity") and not np.all(
+            if name not in ("variant", "vru_true_velocity", "follows_faster_vrus") and not np.all(
                 (numbers >= 0 if may_be_zero else numbers > 0) & (numbers < 1000)
             ):
                 least = "" if name == "offsets_m" else " from 0" if may_be_zero else " above 0"
