@@ -32,6 +32,7 @@ __all__ = [
     "Scenes",
     "Sensors",
     "Store",
+    "Taxonomy",
     "TrackingProtocol",
     "TrackingRun",
     "Trajectory",
@@ -95,6 +96,7 @@ if TYPE_CHECKING:
     from roadtest.model.resampling import resample
     from roadtest.model.road_map import Layer, RoadMap
     from roadtest.model.scenario import Scenario, Trajectory
+    from roadtest.model.taxonomy import Taxonomy
     from roadtest.report.run_folder import save
     from roadtest.report.sensors import draw_sample
     from roadtest.sensors.dataset import Sensors
@@ -128,6 +130,7 @@ else:
         "Scenes": "formats.navsim.scenes",
         "Sensors": "sensors.dataset",
         "Store": "formats.nuscenes.store",
+        "Taxonomy": "model.taxonomy",
         "TrackingProtocol": "benchmarks.tracking.protocol",
         "TrackingRun": "benchmarks.tracking.run",
         "Trajectory": "model.scenario",
