@@ -1,0 +1,1 @@
+"""Lidar detections, improved by those of cameras."""
