@@ -28,6 +28,7 @@ from roadtest.metrics.closed_loop import HETROD, score_drive
 from roadtest.metrics.closed_loop.lane_graph import graph_of
 from roadtest.metrics.closed_loop.protocols import (
     AT_FAULT,
+    COLLISIONS,
     MAKING_PROGRESS,
     MULTIPLE_LANES,
     PROGRESS,
@@ -35,7 +36,7 @@ from roadtest.metrics.closed_loop.protocols import (
     TERMS,
     VRU_SIDES,
 )
-from roadtest.metrics.driving.rules import DAC, DDC, NC, TTC
+from roadtest.metrics.driving.rules import DAC, DDC, TTC
 from roadtest.model.drive import Drive
 from roadtest.model.road_map import Layer, Links, RoadMap
 from roadtest.model.scenario import PEDESTRIAN, TWO_WHEELER, VX, Trajectory
@@ -190,10 +191,10 @@ def test_the_search_for_lanes_does_not_try_every_way():
     assert nuplan_lanes(graph_of(road_map), block[::2], ON_LANE_0) == [0, *range(3, 198, 2), 198]
 
 
-@pytest.mark.parametrize("log", [CRUISE, going(50, 1.6, 10), turning_right(80, 5)])
+@pytest.mark.parametrize("log", [CRUISE, going(50.5, 1.6, 10), turning_right(80, 5)])
 def test_the_log_keeps_to_the_rules_where_lanes_overlap(log):
     found = scored(scene(log))
-    assert [found.values[name] for name in (NC, DAC, DDC, TTC)] == [1] * 4
+    assert [found.values[name] for name in (COLLISIONS, DAC, DDC, TTC)] == [1] * 4
     assert found.values[PROGRESS] == pytest.approx(100 / 101, abs=0.005)
     assert not any(ONCOMING in edges for edges in found.edges)
 
@@ -250,6 +251,6 @@ def test_contacts_with_a_scooter(scooter, step, side, at_fault):
     found = scored(scene(CRUISE, scooter, kinds=[TWO_WHEELER]))
     assert found.contacts == [(step, 0, f"active_{side}_collision", at_fault, side)]
     assert [name for name in VRU_SIDES if found.values[name]] == [f"vru_{side}"]
-    assert (found.values[AT_FAULT], found.values[NC]) == (at_fault, not at_fault)
-    assert (found.steps[NC], found.steps[TTC]) == ((21, 12) if at_fault else (-1, -1))
-    assert found.causes == ({NC: "object 0", TTC: "object 0"} if at_fault else {})
+    assert (found.values[AT_FAULT], found.values[COLLISIONS]) == (at_fault, not at_fault)
+    assert (found.steps[COLLISIONS], found.steps[TTC]) == ((21, 12) if at_fault else (-1, -1))
+    assert found.causes == ({COLLISIONS: "object 0", TTC: "object 0"} if at_fault else {})

@@ -12,7 +12,8 @@ from roadtest.sim.profiles import Profiles, fit_profiles
 from roadtest.sim.tracker import LOOKAHEAD, advance, commands
 
 _STEP_US = 100_000
-_LONGEST_PAST_US = 60_000_000  # Of a plan that starts before now. What is older has no effect.
+# Of a plan, before and after now. The rest has no effect on the next second, and is slow to fit.
+_MOST_PAST_STEPS, _MOST_AHEAD_US = 50, 15_000_000
 _MAP_ORIGIN = np.zeros(3)
 
 
@@ -32,8 +33,9 @@ class Controller:
             knot_us = now_us + np.rint(after_us).astype(np.int64)
         else:
             pose, origin, knot_us = plan.pose[None], _MAP_ORIGIN, plan.time_us
-        start_us = max(int(knot_us[0]), now_us - _LONGEST_PAST_US)
-        steps = (int(knot_us[-1]) - start_us) // _STEP_US
+        start_us = int(knot_us[0])
+        start_us += max((now_us - start_us) // _STEP_US - _MOST_PAST_STEPS, 0) * _STEP_US
+        steps = (min(int(knot_us[-1]), now_us + _MOST_AHEAD_US) - start_us) // _STEP_US
         if steps not in self._rooms:
             self._rooms[steps] = (
                 Profiles.empty(steps, 1, _STEP_US / 1e6, true_jerk=True),

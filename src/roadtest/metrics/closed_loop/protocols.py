@@ -6,13 +6,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from roadtest.metrics.driving.rules import DAC, DDC, NC, TTC
+from roadtest.metrics.driving.rules import DAC, DDC, TTC
 
+COLLISIONS = "no_ego_at_fault_collisions"
 MAKING_PROGRESS = "ego_is_making_progress"
 PROGRESS = "ego_progress_along_expert_route"
 SPEED_LIMIT = "speed_limit_compliance"
 COMFORTABLE = "ego_is_comfortable"
-TERMS = (NC, DAC, DDC, MAKING_PROGRESS, PROGRESS, TTC, SPEED_LIMIT, COMFORTABLE)
+TERMS = (COLLISIONS, DAC, DDC, MAKING_PROGRESS, PROGRESS, TTC, SPEED_LIMIT, COMFORTABLE)
 
 SCORE = "score"
 MULTIPLE_LANES = "multiple_lane_score"
@@ -39,7 +40,7 @@ class DriveProtocol:
 
 NUPLAN = DriveProtocol(
     "nuplan",
-    gates=(NC, DAC, DDC, MAKING_PROGRESS),
+    gates=(COLLISIONS, DAC, DDC, MAKING_PROGRESS),
     weights={PROGRESS: 5, TTC: 5, SPEED_LIMIT: 4, COMFORTABLE: 2},
     columns=(SCORE, *TERMS),
     steps=150,
@@ -47,7 +48,7 @@ NUPLAN = DriveProtocol(
 HETROD = replace(
     NUPLAN,
     name="hetrod",
-    gates=(NC, DDC, MAKING_PROGRESS),
+    gates=(COLLISIONS, DDC, MAKING_PROGRESS),
     columns=(SCORE, TTC, PROGRESS, MULTIPLE_LANES, COMFORTABLE, AT_FAULT, *VRU_SIDES),
     steps=82,
 )

@@ -17,6 +17,7 @@ from roadtest.metrics.closed_loop.edges import corner_edges, driven_edges, in_on
 from roadtest.metrics.closed_loop.lane_graph import LaneGraph, Rows, graph_of
 from roadtest.metrics.closed_loop.protocols import (
     AT_FAULT,
+    COLLISIONS,
     COMFORTABLE,
     MAKING_PROGRESS,
     MULTIPLE_LANES,
@@ -29,7 +30,7 @@ from roadtest.metrics.closed_loop.protocols import (
     DriveProtocol,
 )
 from roadtest.metrics.driving.comfort import BOUNDS, Comfort, judge_comfort
-from roadtest.metrics.driving.rules import DAC, DDC, NC, TTC
+from roadtest.metrics.driving.rules import DAC, DDC, TTC
 from roadtest.model.drive import Drive
 from roadtest.model.scenario import FIRST_STATIC_KIND, PEDESTRIAN, TWO_WHEELER, VX, VY
 
@@ -92,7 +93,7 @@ def score_drive(drive: Drive, protocol: DriveProtocol = NUPLAN) -> DriveScore:
     comfort = _comfort(states, vehicle.center_m, step_us / 1e6)
 
     steps = {
-        NC: faults[0].step if faults else -1,
+        COLLISIONS: faults[0].step if faults else -1,
         DAC: _first(off_road),
         DDC: _first(direction_m <= -_DIRECTION_HALF_M),
         MAKING_PROGRESS: count - 1 if ratio < _LEAST_PROGRESS else -1,
@@ -103,7 +104,7 @@ def score_drive(drive: Drive, protocol: DriveProtocol = NUPLAN) -> DriveScore:
     }
     values = {name: float(step < 0) for name, step in steps.items()} | {PROGRESS: ratio}
     hit_agent = any(episode.kind[contact.track] < FIRST_STATIC_KIND for contact in faults)
-    values[NC] = 0.0 if hit_agent else max(1 - len(faults) / 2, 0.0)
+    values[COLLISIONS] = 0.0 if hit_agent else max(1 - len(faults) / 2, 0.0)
     values[DDC] = (values[DDC] + float(direction_m.min() > -_DIRECTION_ZERO_M)) / 2
     values[SPEED_LIMIT] = max(1 - float(overspeed_mps.sum()) / (_OVERSPEED_MPS * (count - 1)), 0.0)
     values[MULTIPLE_LANES] = (values[MULTIPLE_LANES] + float(straddled[-1] <= _STRADDLE_ZERO)) / 2
@@ -112,7 +113,7 @@ def score_drive(drive: Drive, protocol: DriveProtocol = NUPLAN) -> DriveScore:
 
     vulnerable = [c for c in met.contacts if episode.kind[c.track] in (PEDESTRIAN, TWO_WHEELER)]
     sides = {f"vru_{contact.side}" for contact in vulnerable}
-    causes = {NC: episode.ids[faults[0].track]} if faults else {}
+    causes = {COLLISIONS: episode.ids[faults[0].track]} if faults else {}
     if steps[TTC] >= 0:
         causes[TTC] = episode.ids[met.ttc_track[steps[TTC]]]
     if steps[COMFORTABLE] >= 0:
