@@ -9,7 +9,8 @@ import numpy as np
 
 from roadtest.benchmarks.drive.loops import PLAN_STRIDE, ClosedLoopRun, Replay
 from roadtest.metrics.closed_loop import protocols as names
-from roadtest.metrics.driving.rules import DAC, DDC, NC, TTC
+from roadtest.metrics.closed_loop.protocols import COLLISIONS
+from roadtest.metrics.driving.rules import DAC, DDC, TTC
 from roadtest.model.lights import RED
 from roadtest.model.scenario import KINDS, Signals, Tracks
 from roadtest.report.driving import drive_lines
@@ -18,7 +19,7 @@ from roadtest.report.text import aligned, number
 
 TITLES = {
     names.SCORE: "Score",
-    NC: "No at-fault collision",
+    COLLISIONS: "No at-fault collision",
     DAC: "Drivable area",
     DDC: "Driving direction",
     names.MAKING_PROGRESS: "Making progress",

@@ -17,8 +17,8 @@ from roadtest.benchmarks.driving.evaluation import mean
 from roadtest.benchmarks.driving.tables import csv_text, item_table
 from roadtest.geometry.plane import placed
 from roadtest.metrics.closed_loop import Contact, DriveProtocol, score_drive
-from roadtest.metrics.closed_loop.protocols import COMFORTABLE, SCORE
-from roadtest.metrics.driving.rules import NC, TTC
+from roadtest.metrics.closed_loop.protocols import COLLISIONS, COMFORTABLE, SCORE
+from roadtest.metrics.driving.rules import TTC
 from roadtest.model.drive import Drive
 from roadtest.model.episode import Episode
 from roadtest.model.finding import Finding
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 PLAN_STRIDE = 5  # A replay shows the plan of every fifth step.
-_CAUSES = {NC: "collision_object", TTC: "ttc_object", COMFORTABLE: "comfort_bound"}
+_CAUSES = {COLLISIONS: "collision_object", TTC: "ttc_object", COMFORTABLE: "comfort_bound"}
 
 
 class Outcome(NamedTuple):
