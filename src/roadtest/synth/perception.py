@@ -20,8 +20,8 @@ _KEY_FRAME_US = 500_000
 class Sightings:
     """The N boxes in sight at the S key frames of one recording."""
 
-    time_us: I64  # (S,)
-    ego: Poses  # (S,)
+    time_us: I64  # (S * K,) K scans to a sample, of which the last is the key frame
+    ego: Poses  # (S * K,)
     boxes: Boxes
     track: I64  # (N,)
     distance_m: F64  # (N,)

@@ -67,6 +67,11 @@ def read_results(path: Path, workers: int | None = None, task: Task = "detection
     return whole
 
 
+def meta_of(*used: str) -> dict[str, bool]:
+    """The `meta` of a model that uses these inputs alone."""
+    return {f"use_{name}": name in used for name in ("camera", "lidar", "radar", "map", "external")}
+
+
 def write_results(path: Path, boxes: Boxes, meta: Mapping[str, Any]) -> None:
     """Write boxes that are in the global frame: for tracking if they have ids."""
     with writing(path), replacing(path) as partial, partial.open("wb") as file:
