@@ -70,8 +70,7 @@ class NuplanRun:
         self._stations_m = [_stations_m(line) for line in self._lines]
         self._moving = np.zeros((len(fleet.track), COLUMNS))
         self._present = np.ones(len(fleet.track), np.bool_)
-        self._outlines: Outlines | None = None
-        self._prepare()
+        self._outlines = self._prepare()
         self._step(0, episode.ego[episode.now], 0.0, changed=False)
 
     def advance(self, step: int, state: F64) -> None:
@@ -81,7 +80,8 @@ class NuplanRun:
         short = self._present[: len(fleet.track)] & (to_go_m < _wanted_path_m(fleet.wanted_mps))
         grown = [self._grow(own, step + 1) for own in np.flatnonzero(short).tolist()]
         if any(grown):
-            self._prepare()
+            drawn, self._outlines = self._outlines.records[: len(short)], self._prepare()
+            self._outlines.records[: len(short)] = drawn
         step_s = (self._episode.time_us[now + 1] - self._episode.time_us[now]) / 1e6
         self._step(step + 1, state, step_s, changed=any(grown))
 
@@ -112,7 +112,7 @@ class NuplanRun:
         self._fleet.wanted_mps[own] = graph.limit_mps[route[-1]] or self._fleet.wanted_mps[own]
         return len(route) > known
 
-    def _prepare(self) -> None:
+    def _prepare(self) -> Outlines:
         """Make the paths, and room for the stop areas of the lit edges that are on them."""
         road_map, count = self._episode.road_map, len(self._fleet.track)
         stops = [
@@ -132,10 +132,7 @@ class NuplanRun:
         self._end_m = np.array([end_m for _, end_m in self._stations_m])
         half_m = self._episode.size_lw_m[self._fleet.track, 1] / 2
         paths = with_sides(trace_poses(self._lines), half_m, (rows + 1) * OWN_POINTS)
-        outlines = Outlines.empty(paths, rows + 1)
-        if self._outlines:
-            outlines.records[:count] = self._outlines.records[:count]
-        self._outlines = outlines
+        return Outlines.empty(paths, rows + 1)
 
     def _step(self, step: int, state: F64, step_s: float, *, changed: bool) -> None:
         episode = self._episode

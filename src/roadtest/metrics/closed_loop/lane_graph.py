@@ -62,7 +62,7 @@ class LaneGraph:
 
     def holders(self, points_m: F64) -> list[Rows]:
         """The areas that strictly hold each of (P, 2) points, in table order."""
-        left, bottom, right, top = (*points_m.min(axis=0).tolist(), *points_m.max(axis=0).tolist())
+        (left, bottom), (right, top) = points_m.min(axis=0).tolist(), points_m.max(axis=0).tolist()
         grid = index_shapes(self.areas, self._marks, (left, bottom, right, top), 4.0)
         end, found = np.zeros(len(points_m) + 1, np.int64), np.empty(0, np.int64)
         for _ in range(2):  # Count, then fill.
