@@ -86,7 +86,7 @@ def sweep_partials(folder: Path, pattern: str) -> None:
 def refuse_lfs_pointer(path: Path, head: bytes) -> None:
     """`head` is the start of the file."""
     if head.startswith(b"version http"):
-        raise InputError(f"{path}: this is a Git LFS pointer, not the data. Run `git lfs pull`.")
+        raise InputError(f"{path}: this is not the data but a Git LFS pointer. Run `git lfs pull`.")
 
 
 def read_small_text(path: Path, limit: int = 64 << 20) -> str:
@@ -104,6 +104,5 @@ def read_head(path: Path, size: int = 1 << 16) -> bytes:
         head = file.read(size)
     if not head:
         raise InputError(f"{path} is empty. Copy or download it again.")
-    if head.startswith(b"version https://git-lfs"):
-        raise InputError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` there.")
+    refuse_lfs_pointer(path, head)
     return head

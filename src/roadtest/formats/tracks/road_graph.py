@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from roadtest.base.arrays import F64, U8, starts_of
+from roadtest.base.arrays import F64, U8, ranges, starts_of
 from roadtest.base.errors import InputError, shortened
 from roadtest.formats.tracks.dense import FARTHEST
 from roadtest.geometry.shapes import Shapes
@@ -151,12 +151,11 @@ def _rings(outlines: Sequence[F64 | None]) -> Shapes:
 
 def _joined(centers: Sequence[F64]) -> Links:
     lanes = np.flatnonzero([len(center) > 0 for center in centers])
-    first, last = (
-        np.array([centers[row][at] for row in lanes.tolist()]).reshape(-1, 3) for at in (0, -1)
-    )
+    ends_m = np.array([centers[row][[0, -1]] for row in lanes.tolist()]).reshape(-1, 2, 3)
+    first, last = ends_m[:, 0], ends_m[:, 1]
     order = np.argsort(first[:, 0], kind="stable")
     begin, end = np.searchsorted(first[order, 0], [last[:, 0] - _JOINED_M, last[:, 0] + _JOINED_M])
-    source = np.repeat(np.arange(len(lanes)), end - begin)
-    target = order[(begin - starts_of(end - begin)[:-1])[source] + np.arange(len(source))]
+    source, place = ranges(begin, end)
+    target = order[place]
     near = (np.linalg.norm(first[target] - last[source], axis=1) < _JOINED_M) & (source != target)
     return Links.of_pairs(len(centers), lanes[source[near]], lanes[target[near]])

@@ -212,7 +212,7 @@ def _samples(graph: Graph) -> _Samples:
 
 
 def _round_corners(direction: F64, feature: I32, is_edge: Mask) -> None:
-    """Consumers tell the road's side by the nearest point's direction, wrongly so at corners."""
+    """Consumers find the road's side by the nearest point's direction, wrongly at corners."""
     sharp = (direction[1:] * direction[:-1]).sum(axis=1) < _SHARP_COSINE
     corners = np.flatnonzero(sharp & (np.diff(feature) == 0) & is_edge[feature[1:]]) + 1
     between = direction[corners - 1] + direction[corners]
