@@ -43,7 +43,7 @@ from roadtest.model.scenario import (
 )
 from roadtest.sim.network import network_of
 from roadtest.sim.planners.pdm.forecast import Forecast, RouteLights, foresee, see_lights
-from roadtest.sim.planners.pdm.proposals import Proposals, Setting, propose
+from roadtest.sim.planners.pdm.proposals import Proposals, Situation, propose
 from roadtest.sim.planners.pdm.settings import NAVSIM_2, NUPLAN, STEP_S, STEP_US, Settings, Variant
 from roadtest.sim.planners.pdm.surroundings import Surroundings
 from roadtest.sim.planners.pdm.wariness import closeness
@@ -108,11 +108,11 @@ class PdmDriver:
         listed = np.flatnonzero(np.isin(seen.lit_lanes, self.lanes.rows))
         area = seen.lit_lanes[listed].astype(np.int64)
         self._lit_areas = seen.road_map.areas.take(area)
-        center_m = shapely.get_coordinates(shapely.centroid(as_polygons(self._lit_areas)))
+        center_m = shapely.bounds(shapely.centroid(as_polygons(self._lit_areas)))[:, :2].copy()
         red, entered = np.zeros((2, len(area)), np.bool_)
         lights = RouteLights(listed, area, center_m, red, entered, np.empty_like(area))
         forecast = Forecast.empty(steps + 1 + _LOOK_AHEAD_STEPS, settings)
-        self._setting = Setting(
+        self._situation = Situation(
             forecast,
             lights,
             network.areas,
@@ -129,12 +129,17 @@ class PdmDriver:
         self._after_us = STEP_US * np.arange(variant.plan_steps + 1)
 
     def choose(self, now: Moment) -> Choice:
-        setting, proposals, variant, ego = self._setting, self._proposals, self._variant, now.ego
-        box, steps = box_around(ego, setting.vehicle), variant.rules.steps
+        situation, proposals, variant, ego = (
+            self._situation,
+            self._proposals,
+            self._variant,
+            now.ego,
+        )
+        box, steps = box_around(ego, situation.vehicle), variant.rules.steps
         self._look(now, box)
         limit_mps = float(self._network.graph.limit_mps[current_lane(self.lanes, ego, box)])
         limit_mps = limit_mps or float(self._settings.fallback_limit_mps)
-        given = setting, proposals, ego, limit_mps
+        given = situation, proposals, ego, limit_mps
         propose(*given, (0, len(proposals.state)), (0, steps))
         scores, collision_step = self._score(ego, box)
         best = int(scores.argmax())
@@ -144,7 +149,7 @@ class PdmDriver:
             and math.hypot(ego[VX], ego[VY]) <= _EMERGENCY_MPS
         )
         if emergency:
-            ahead_m = _emergency_mps(ego, setting.vehicle.center_m) * self._after_us / 1e6
+            ahead_m = _emergency_mps(ego, situation.vehicle.center_m) * self._after_us / 1e6
             pose = placed(ego[:3], np.outer(ahead_m, [1, 0, 0]))
         else:
             propose(*given, (best, best + 1), (steps, variant.plan_steps))
@@ -152,7 +157,7 @@ class PdmDriver:
         return Choice(Trajectory(now.time_us + self._after_us, pose), scores, emergency)
 
     def _look(self, now: Moment, box: Rectangle) -> None:
-        forecast, lights = self._setting.forecast, self._setting.lights
+        forecast, lights = self._situation.forecast, self._situation.lights
         away_m, radius_m = np.empty(len(now.objects.track)), self._variant.radius_m
         foresee(now.objects, self._ignored, box, radius_m, away_m, forecast)
         if touched := forecast.counts[1]:
@@ -162,12 +167,12 @@ class PdmDriver:
 
     def _score(self, ego: F64, box: Rectangle) -> tuple[F64, I32]:
         """Also the step of each proposal's first collision at fault, or -1."""
-        rules, forecast = self._variant.rules, self._setting.forecast
+        rules, forecast = self._variant.rules, self._situation.forecast
         boxes, comfort_step, _, _ = self._room.drive(ego, self._proposals.pose)
         window, signals = boxes.window(), None
         road = self._surroundings.road(box.x, box.y, window)
         if TLC in rules.terms:
-            red = np.tile(self._setting.lights.red, (rules.steps + 1, 1))
+            red = np.tile(self._situation.lights.red, (rules.steps + 1, 1))
             signals = Signals([""] * red.shape[1], self._lit_areas, red)
         terms = judge_road(road, self.center_line, signals, boxes, window, rules, STEP_S)[0]
         kind, size_lw_m, speed_mps = (

@@ -12,15 +12,21 @@ from roadtest.kernels.angles import wrapped
 from roadtest.kernels.gaps import (
     Polygons,
     bounding_box,
-    line_gap_m,
 )
 from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.polylines import between, locate, project
-from roadtest.kernels.rectangles import Rectangle, meet, rectangle_at, seen_from, slid
+from roadtest.kernels.rectangles import Rectangle, rectangle_at, seen_from, slid
 from roadtest.kernels.tree_order import Tree
 from roadtest.model.scenario import HEADING, VEHICLE, VX, Vehicle, X, Y
-from roadtest.sim.corridors import NO_POLYGON, Course, first_near, gap_within_m, square_cap
+from roadtest.sim.corridors import NO_POLYGON, gap_within_m
 from roadtest.sim.idm import Driver, idm_acceleration
+from roadtest.sim.planners.pdm.corridor import (
+    Corridor,
+    corridor_along,
+    meets_box,
+    meets_light,
+    vertices_beside,
+)
 from roadtest.sim.planners.pdm.forecast import (
     HELD_STEPS,
     Forecast,
@@ -30,7 +36,7 @@ from roadtest.sim.planners.pdm.forecast import (
 )
 from roadtest.sim.planners.pdm.settings import STEP_S, Settings
 
-_LEAST_STATION_M, _STRIDE, _DRAWING_AWAY_MPS = 1e-5, 16, 0.5
+_LEAST_STATION_M, _DRAWING_AWAY_MPS = 1e-5, 0.5
 _START, _STATION, _SPEED, _LEAD_STATION, _LEAD_SPEED, _LEAD_REAR = range(6)
 
 
@@ -71,7 +77,7 @@ class Proposals(NamedTuple):
         )
 
 
-class Setting(NamedTuple):
+class Situation(NamedTuple):
     """All that proposals are made for, and stays the same through an episode."""
 
     forecast: Forecast
@@ -82,57 +88,6 @@ class Setting(NamedTuple):
     follows_faster_vrus: bool
 
 
-class _Corridor(NamedTuple):
-    course: Course
-    from_m: float
-    to_m: float
-    on_vertices: bool
-    caps: tuple[Rectangle, Rectangle]
-
-
-@inlined
-def _corridor(
-    vertices: F64, station_m: F64, from_m: float, long_m: float, half_m: float
-) -> _Corridor:
-    """Over the vertices in that stretch, or over all of it if it has fewer than two."""
-    end = len(station_m) - 1
-    to_m = min(from_m + long_m, station_m[end])
-    first, last = locate(station_m, 0, end, from_m)[0], locate(station_m, 0, end, to_m)[0]
-    first += station_m[first] < from_m
-    last += station_m[last + 1] <= to_m
-    while last > first and station_m[last - 1] == station_m[last]:  # Joints have double vertices.
-        last -= 1
-    if last > first:
-        course = Course(vertices, station_m, first, last, half_m)
-        from_m, to_m = station_m[first], station_m[last]
-    else:
-        course = Course(vertices, station_m, 0, end, half_m)
-    caps = square_cap(course, from_m, -1.0), square_cap(course, to_m, 1.0)
-    return _Corridor(course, from_m, to_m, last > first, caps)
-
-
-@inlined
-def _meets_box(corridor: _Corridor, box: Rectangle, areas: Polygons) -> bool:
-    points, station_m, first, last, half_m = corridor.course
-    if meet(corridor.caps[0], box) | meet(corridor.caps[1], box):
-        return True
-    if corridor.on_vertices:
-        return line_gap_m(box, points, station_m, first, last, half_m, half_m) <= half_m
-    return first_near(corridor.course, corridor.from_m, corridor.to_m, box, areas, NO_POLYGON)[0]
-
-
-@inlined
-def _meets_light(corridor: _Corridor, areas: Polygons, area: int, clear_m: F64) -> bool:
-    box = bounding_box(areas, area)
-    if not clear_m[0] <= corridor.from_m <= clear_m[1]:
-        clear_m[0] = clear_m[1] = corridor.from_m
-    met, until_m = first_near(corridor.course, clear_m[1], corridor.to_m, box, areas, area)
-    clear_m[1] = until_m
-    for cap in corridor.caps:
-        met = met or gap_within_m(cap, box, areas, area, 0.0) == 0
-    return met
-
-
 @inlined
 def _swept(forecast: Forecast, other: int, first_step: int, last_step: int) -> Rectangle:
     box, end = box_at(forecast, other, first_step), box_at(forecast, other, last_step)
@@ -140,20 +95,6 @@ def _swept(forecast: Forecast, other: int, first_step: int, last_step: int) -> R
     length_m, width_m = box.half_length + abs(ahead_m) / 2, box.half_width + abs(left_m) / 2
     x, y = (box.x + end.x) / 2, (box.y + end.y) / 2
     return Rectangle(x, y, box.cos, box.sin, length_m + 1e-6, width_m + 1e-6)
-
-
-@inlined
-def _beside(corridor: _Corridor, box: Rectangle, reach_m: float) -> tuple[int, int]:
-    """Two vertices, outside which none of the whole path is within reach of the box."""
-    points, station_m = corridor.course.points, corridor.course.station_m
-    first, last = len(points), 0
-    for at in range(0, len(points) - 1, _STRIDE):
-        end = min(at + _STRIDE, len(points) - 1)
-        ahead_m, left_m = seen_from(box, points[at, 0], points[at, 1])
-        outside_m = max(abs(ahead_m) - box.half_length, abs(left_m) - box.half_width)
-        if outside_m <= reach_m + station_m[end] - station_m[at]:
-            first, last = min(first, at), end
-    return min(first, last), last
 
 
 @inlined
@@ -173,13 +114,13 @@ def _place(found: Proposals, path: int, plan: int, step: int) -> None:
 
 @inlined
 def _leader(
-    setting: Setting, found: Proposals, count: int, step: int, plan: int, ranked: bool
+    situation: Situation, found: Proposals, count: int, step: int, plan: int, ranked: bool
 ) -> tuple[float, float, bool]:
     """The gap to the nearest obstacle ahead, or infinity, and its speed, or NaN for a light.
 
     Also whether the step's obstacles are ranked by now. Ties are common, at 0.
     """
-    forecast, lights, areas, vehicle, _, _ = setting
+    forecast, lights, areas, vehicle, _, _ = situation
     nearest_m, lead_mps, leader, rank = math.inf, math.nan, 0, found.tree.rank
     for at in range(count):
         if not found.obstacle_m[at] > found.state[plan, _STATION]:
@@ -198,7 +139,7 @@ def _leader(
         if other >= 0:
             along_mps = forecast.speed_mps[other] * (box.cos * ego.cos + box.sin * ego.sin)
             leaves = along_mps > found.state[plan, _SPEED] + _DRAWING_AWAY_MPS
-            if leaves and forecast.kind[other] != VEHICLE and not setting.follows_faster_vrus:
+            if leaves and forecast.kind[other] != VEHICLE and not situation.follows_faster_vrus:
                 continue
         gap_m = gap_within_m(ego, box, areas, area, nearest_m)
         wins = gap_m < nearest_m
@@ -218,25 +159,23 @@ def _leaf(lights: RouteLights, other: int) -> int:
 
 @inlined
 def _find_obstacles(
-    setting: Setting,
-    found: Proposals,
-    corridor: _Corridor,
-    path: int,
-    steps: tuple[int, int],
+    situation: Situation, found: Proposals, corridor: Corridor, path: int, steps: tuple[int, int]
 ) -> int:
-    count, lights = 0, setting.lights
-    for other in range(setting.forecast.counts[0]):
-        swept = _swept(setting.forecast, other, steps[0], steps[1])
-        if _meets_box(corridor, swept, setting.areas):
-            size_m = setting.forecast.size_lw_m[other]
+    count, lights = 0, situation.lights
+    for other in range(situation.forecast.counts[0]):
+        swept = _swept(situation.forecast, other, steps[0], steps[1])
+        if meets_box(corridor, swept, situation.areas):
+            size_m = situation.forecast.size_lw_m[other]
             reach_m = (size_m[0] + size_m[1]) / 2 + 2 * corridor.course.half_width_m
             found.obstacle[count] = other
-            found.beside[count, 0], found.beside[count, 1] = _beside(corridor, swept, reach_m)
+            found.beside[count, 0], found.beside[count, 1] = vertices_beside(
+                corridor, swept, reach_m
+            )
             count += 1
     for light in range(len(lights.area)):
         holds = lights.red[light] and not lights.entered[light]
-        if holds and _meets_light(
-            corridor, setting.areas, lights.area[light], found.clear_m[path, light]
+        if holds and meets_light(
+            corridor, situation.areas, lights.area[light], found.clear_m[path, light]
         ):
             found.obstacle[count] = -1 - light
             found.beside[count, 0], found.beside[count, 1] = 0, len(corridor.course.points) - 1
@@ -246,26 +185,29 @@ def _find_obstacles(
 
 @inlined
 def _locate_obstacles(
-    setting: Setting, found: Proposals, corridor: _Corridor, count: int, step: int, again: bool
+    situation: Situation, found: Proposals, corridor: Corridor, count: int, step: int, again: bool
 ) -> None:
     points, station_m = corridor.course.points, corridor.course.station_m
     for at in range(count):
         other, first, last = found.obstacle[at], found.beside[at, 0], found.beside[at, 1]
-        if again and (other < 0 or setting.forecast.speed_mps[other] == 0):
+        if again and (other < 0 or situation.forecast.speed_mps[other] == 0):
             continue
         if other < 0:
-            x, y = setting.lights.center_m[-1 - other, 0], setting.lights.center_m[-1 - other, 1]
+            x, y = (
+                situation.lights.center_m[-1 - other, 0],
+                situation.lights.center_m[-1 - other, 1],
+            )
         else:
-            box = box_at(setting.forecast, other, step)
+            box = box_at(situation.forecast, other, step)
             x, y, found.obstacle_m[at] = box.x, box.y, math.nan
-            if not _meets_box(corridor, box, setting.areas):
+            if not meets_box(corridor, box, situation.areas):
                 continue
         found.obstacle_m[at] = project(points, station_m, first, last, x, y)[0]
 
 
 @kernel
 def propose(
-    setting: Setting,
+    situation: Situation,
     found: Proposals,
     ego: F64,
     limit_mps: float,
@@ -273,7 +215,7 @@ def propose(
     steps: tuple[int, int],
 ) -> None:
     """Drive a range of the proposals from one step, which is 0 or where they are, to another."""
-    speeds, vehicle, fastest_mps = len(found.speed_shares), setting.vehicle, 0.0
+    speeds, vehicle, fastest_mps = len(found.speed_shares), situation.vehicle, 0.0
     for share in found.speed_shares:
         fastest_mps = max(fastest_mps, share * limit_mps)
     for path in range(plans[0] // speeds, (plans[1] - 1) // speeds + 1):
@@ -290,32 +232,30 @@ def propose(
                 found.segment[plan] = locate(station_m, 0, last, start_m)[0]
                 _place(found, path, plan, 0)
         long_m = fastest_mps * (found.pose.shape[1] - 1) * STEP_S
-        corridor = _corridor(
+        corridor = corridor_along(
             vertices, station_m, found.state[first, _START], long_m, vehicle.width_m / 2
         )
-        count, again = _find_obstacles(setting, found, corridor, path, steps), False
+        count, again = _find_obstacles(situation, found, corridor, path, steps), False
         for step in range(steps[0] + 1, steps[1] + 1):
             if step % HELD_STEPS == 0:
-                _locate_obstacles(setting, found, corridor, count, step, again)
+                _locate_obstacles(situation, found, corridor, count, step, again)
                 again, ranked = True, False
                 # PDM does not clear these two between the speeds of a path.
                 lead_mps, rear_m = 0.0, 0.0
                 for plan in range(first, end):
                     state = found.state[plan]
-                    gap_m, speed_mps, ranked = _leader(setting, found, count, step, plan, ranked)
+                    gap_m, speed_mps, ranked = _leader(situation, found, count, step, plan, ranked)
                     state[_LEAD_STATION] = state[_STATION] + gap_m
                     if math.isinf(gap_m):
                         state[_LEAD_STATION], rear_m = station_m[last], vehicle.length_m / 2
                     lead_mps = lead_mps if math.isnan(speed_mps) else speed_mps
                     state[_LEAD_SPEED], state[_LEAD_REAR] = lead_mps, rear_m
             for plan in range(first, end):
-                state, wanted_mps = (
-                    found.state[plan],
-                    found.speed_shares[plan - path * speeds] * limit_mps,
-                )
+                state = found.state[plan]
+                wanted_mps = found.speed_shares[plan - path * speeds] * limit_mps
                 gap_m = state[_LEAD_STATION] - state[_STATION] - state[_LEAD_REAR]
                 change = idm_acceleration(
-                    setting.driver, state[_SPEED], wanted_mps, gap_m, state[_LEAD_SPEED]
+                    situation.driver, state[_SPEED], wanted_mps, gap_m, state[_LEAD_SPEED]
                 )
                 state[_STATION] += STEP_S * state[_SPEED]
                 state[_SPEED] += STEP_S * change

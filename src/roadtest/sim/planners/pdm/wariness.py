@@ -15,9 +15,12 @@ from roadtest.model.scenario import PEDESTRIAN, TWO_WHEELER
 from roadtest.sim.planners.pdm.forecast import HELD_STEPS, Forecast, box_at
 from roadtest.sim.planners.pdm.settings import STEP_S
 
+# The worst moment alone is often now, which no proposal can change.
+_AS_BAD_AS_WORST_S = 2.0
+
 
 def closeness(ego: Footprints, forecast: Forecast, margin_m: float, foresight_s: float) -> F64:
-    """For each proposal, the sum over those road users of its worst moment with each.
+    """For each proposal, the sum over those road users of its worst moment and of all moments.
 
     A moment counts 1 at a touch and 0 at the margin, and fades by a factor e in `foresight_s`.
     """
@@ -35,7 +38,7 @@ def _closeness(
             continue
         reach_m = margin_m + (forecast.size_lw_m[other, 0] + forecast.size_lw_m[other, 1]) / 2
         for plan in range(len(found)):
-            worst, weight = 0.0, 1.0
+            worst, lasting, weight = 0.0, 0.0, 1.0
             for step in range(HELD_STEPS, len(ego.x), HELD_STEPS):
                 box, own = box_at(forecast, other, step), ego_box(ego, step, plan)
                 ahead_m, left_m = seen_from(own, box.x, box.y)
@@ -43,5 +46,6 @@ def _closeness(
                 if (abs(ahead_m) < own.half_length + reach_m) & (
                     abs(left_m) < own.half_width + reach_m
                 ):
-                    worst = max(worst, weight * max(1 - box_gap_m(own, box) / margin_m, 0.0) ** 2)
-            found[plan] += worst
+                    near = weight * max(1 - box_gap_m(own, box) / margin_m, 0.0) ** 2
+                    worst, lasting = max(worst, near), lasting + near * (HELD_STEPS * STEP_S)
+            found[plan] += worst + lasting / _AS_BAD_AS_WORST_S
