@@ -71,7 +71,13 @@ def detection(
     data: Root,
     split: Split = None,
     version: Version = None,
-    protocol: BoxProtocol = "detection_cvpr_2019",
+    protocol: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="A protocol such as lt3d; or your own taxonomy, or a config like the devkit's.",
+        ),
+    ] = "detection_cvpr_2019",
     classes: Classes = None,
     missing: MissingSamples = Missing.error,
     extra: ExtraSamples = None,

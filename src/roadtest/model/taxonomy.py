@@ -118,6 +118,8 @@ class Taxonomy:
                     f"{did_you_mean(nearest(name, self.nodes))}Give it a range, or remove it."
                 )
         for name in self.classes:
+            if name == ALL:
+                raise InputError(f"A class is called {ALL!r}, like their mean. Rename it.")
             if name in self.heights:
                 raise InputError(
                     f"parents: the class {shortened(name)!r} is also a parent. Classes are "

@@ -9,6 +9,13 @@ import numpy as np
 from roadtest.benchmarks.detection.run import DetectionRun
 from roadtest.metrics.detection import ERRORS, RECALL, last_reached_point
 from roadtest.report.boxes import chart, coverage_lines
+from roadtest.report.detection_levels import (
+    group_rows,
+    level_aps,
+    level_notes,
+    level_section,
+    level_titles,
+)
 from roadtest.report.text import aligned, number
 
 ERROR_NAMES = {
@@ -33,19 +40,24 @@ def table(run: DetectionRun) -> str:
     lines = [f"mAP: {run.mean_ap:.4f}"]
     lines += [f"m{name}: {number(metrics[key], 4, 'absent')}" for key, name in ERROR_NAMES.items()]
     lines += [f"NDS: {run.nd_score:.4f}", *filter(None, [correction(run)])]
-    rows = [
-        [name, *(number(metrics[f"{name}/{key}"], 3) for key in ("ap", *ERROR_NAMES))]
-        for name in run.protocol.classes
-    ]
-    table = aligned([["Class", "AP", *ERROR_NAMES.values()], *rows])
-    return "\n".join([*lines, "", *table, "", *_coverage(run)])
+    if run.levels:
+        lines += [*level_notes(run), "", *aligned(group_rows(run, run.levels))]
+    rows = [["Class", *(level_titles(run) if run.levels else ["AP"]), *ERROR_NAMES.values()]]
+    for name in run.protocol.classes:
+        aps = level_aps(run, name) if run.levels else [metrics[f"{name}/ap"]]
+        errors = [metrics[f"{name}/{key}"] for key in ERROR_NAMES]
+        rows.append([name, *(number(value, 3) for value in (*aps, *errors))])
+    return "\n".join([*lines, "", *aligned(rows), "", *_coverage(run)])
 
 
 def correction(run: DetectionRun) -> str | None:
     corrected = f"{run.metrics['nd_score_corrected']:.4f}"
     if corrected == f"{run.nd_score:.4f}":
         return None
-    return f"Corrected score: {corrected} (NDS counts some unknown errors of the best boxes as 0)"
+    fault = "NDS counts some unknown errors of the best boxes as 0"
+    if run.levels:
+        fault = "NDS counts unknown errors as 0 for the best boxes, and as 1 for a whole class"
+    return f"Corrected score: {corrected} ({fault})"
 
 
 def _coverage(run: DetectionRun) -> list[str]:
@@ -57,8 +69,10 @@ def _coverage(run: DetectionRun) -> list[str]:
 
 
 def section(run: DetectionRun) -> dict[str, Any]:
+    headline = f"mAP {run.mean_ap:.4f}" if run.levels else f"NDS {run.nd_score:.4f}"
     return {
-        "title": f"Detection: NDS {run.nd_score:.4f}",
+        "title": f"Detection: {headline}",
+        "levels": level_section(run, run.levels) if run.levels else None,
         "coverage_lines": _coverage(run),
         "correction": correction(run),
         "error_names": ERROR_NAMES,
@@ -98,7 +112,7 @@ def _charts(run: DetectionRun) -> list[dict[str, Any]]:
     ]
     return [
         {
-            "title": "Precision against recall",
+            "title": "Precision against recall" + (", at LCA 0" if run.levels else ""),
             "note": "AP is the area outside the shading. Choose a class to see it alone.",
             "charts": precision,
         },

@@ -13,6 +13,7 @@ from roadtest.benchmarks.detection.protocol import DetectionProtocol
 from roadtest.benchmarks.detection.submission import REFUSED, Submission
 from roadtest.formats.nuscenes.result_box import UNREADABLE_NAME, Flaw
 from roadtest.model.finding import Finding, Severity
+from roadtest.model.taxonomy import LT3D
 
 _UNREADABLE = {
     Flaw.OTHER_TASK: "Give it in place of the other task's name.",
@@ -171,9 +172,22 @@ def _names(
         fix = did_you_mean(meant if meant in valid else nearest(name, valid))
         listed = f"Valid: {some_of([*map(repr, valid)], 20)}."
         fix += listed if fix else f"{listed} For others, give a protocol that lists them."
+        if kind == "class" and submission.task == "detection":
+            fix = _other_taxonomy(submission, name, protocol) or fix
         yield submission.finding(
             f"unknown-{kind}", "error", message, fix, field, np.flatnonzero(codes == code)
         )
+
+
+def _other_taxonomy(submission: Submission, name: str, protocol: DetectionProtocol) -> str | None:
+    if protocol.parents and name in protocol.taxonomy.heights:
+        below = [
+            each for each in protocol.taxonomy.classes if name in protocol.taxonomy.ancestors(each)
+        ]
+        return f"It stands above the classes {some_of(below, 10)}. Give one of those."
+    if name in LT3D.class_range and protocol.official:
+        return f"It is one of LT3D's: use {submission.option('protocol', 'lt3d')}."
+    return None
 
 
 def _not_finite(submission: Submission) -> Iterator[Finding]:

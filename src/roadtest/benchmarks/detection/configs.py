@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 import json
-import numbers
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any, TypeVar
 
 import msgspec
 
-from roadtest.base.errors import InputError, did_you_mean, nearest, shortened
+from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import PathLike, read_small_text, user_path
+from roadtest.model.taxonomy import check_keys
 
 P = TypeVar("P")
+Translate = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def load_config(
-    source: P | PathLike, kind: type[P], name: str, keys: Sequence[str], foreign: str
+    source: P | PathLike,
+    kind: type[P],
+    name: str,
+    keys: Sequence[str],
+    foreign: str,
+    translate: Translate = dict,
+    other_names: Sequence[str] = (),
 ) -> P:
     """`keys` are the devkit's, and `foreign` is one that only another task's files have."""
     if isinstance(source, kind):
@@ -28,11 +35,11 @@ def load_config(
     if not isinstance(source, (str, os.PathLike)) or not os.path.exists(user_path(source)):  # noqa: PTH110
         raise InputError(
             f"There is no protocol or file called {shortened(str(source))!r}. "
-            f"Give {name} or a JSON configuration."
+            f"Give {', '.join([name, *other_names])} or a JSON configuration."
         )
     text = read_small_text(user_path(source), 1 << 20)
     try:
-        loaded: P = _from_config(json.loads(text), kind, keys, foreign)
+        loaded: P = _from_config(json.loads(text), kind, keys, foreign, translate)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
@@ -58,27 +65,15 @@ def check_settings(protocol: object, rules: Mapping[str, tuple[bool, str]]) -> N
             )
 
 
-def check_ranges(class_range: dict[str, Any]) -> None:
-    for name, limit in class_range.items():
-        if not (isinstance(limit, numbers.Real) and float(limit) >= 0):
-            raise InputError(
-                f"class_range[{shortened(repr(name))}] is {shortened(repr(limit))}. "
-                "Give a number of metres, 0 or more."
-            )
-
-
-def _from_config(config: Any, kind: Any, keys: Sequence[str], foreign: str) -> Any:
-    known = [each.name for each in fields(kind)]
+def _from_config(
+    config: Any, kind: Any, keys: Sequence[str], foreign: str, translate: Translate
+) -> Any:
     if not isinstance(config, dict) or "class_range" not in config:
         raise InputError("there is no class_range. Give a range in metres for each class.")
     if foreign in config:
         raise InputError(f"it has {foreign}, so it is for another task. Give this task's.")
-    for key in config:
-        meant = None if key in known else nearest(key, set(known) - set(config))
-        if meant:  # The devkit ignores other keys, but this one would leave a default in force.
-            raise InputError(f"there is no setting {key!r}. {did_you_mean(meant).strip()}")
-    if isinstance(config["class_range"], dict):
-        check_ranges(config["class_range"])  # msgspec would not name the class.
+    check_keys(config, [each.name for each in fields(kind)])
+    config = translate(config)
     try:
         checked = msgspec.convert(config, kind)
     except msgspec.ValidationError as error:  # It wraps the protocol's own, which has a remedy.

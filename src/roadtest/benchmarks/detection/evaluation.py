@@ -65,10 +65,16 @@ class Evaluation:
     def metrics(self) -> dict[str, float]:
         mean_ap = float(self.aps.mean(axis=1).mean())
         errors = _mean_of_known(self.errors)
-        corrected = _mean_of_known(self._errors([result.corrected for result in self.classes]))
+        by_class = self._errors([result.corrected for result in self.classes])
+        if self.protocol.long_tailed:  # LT3D forgot its new classes that never have an attribute.
+            for row, result in zip(by_class, self.classes):
+                attribute = self.truth.boxes.attribute[result.matches.truth_rows]
+                if attribute.size and not attribute.any():
+                    row[ERRORS.index("attr_err")] = np.nan
+        corrected = _mean_of_known(by_class)
         return {
-            "nd_score": self._nd_score(mean_ap, errors),
-            "nd_score_corrected": self._nd_score(mean_ap, corrected),
+            "nd_score": self.nd_score(mean_ap, errors),
+            "nd_score_corrected": self.nd_score(mean_ap, corrected),
             "mean_ap": mean_ap,
             **dict(zip(ERRORS, errors)),
         }
@@ -119,7 +125,7 @@ class Evaluation:
                 row[ERRORS.index(error)] = np.nan
         return errors
 
-    def _nd_score(self, mean_ap: float, errors: list[float]) -> float:
+    def nd_score(self, mean_ap: float, errors: list[float]) -> float:
         weight = self.protocol.mean_ap_weight
         return float(weight * mean_ap + sum(map(error_score, errors))) / (weight + len(errors))
 

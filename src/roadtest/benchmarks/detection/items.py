@@ -11,13 +11,15 @@ from roadtest.base.arrays import I32, U8, Array
 from roadtest.base.parallel import parallel_map
 from roadtest.benchmarks.detection.evaluation import Evaluation
 from roadtest.benchmarks.detection.filters import REASONS
+from roadtest.benchmarks.detection.levels import Levels
 from roadtest.geometry.rotations import yaw_of
+from roadtest.metrics.hierarchy import NEVER
 from roadtest.model.boxes import Boxes
 
 _CHUNK_ROWS = 1 << 16  # Small enough for the processor's cache.
 
 
-def items_table(evaluation: Evaluation) -> pl.DataFrame:
+def items_table(evaluation: Evaluation, levels: Levels | None) -> pl.DataFrame:
     """The columns are described in docs/detection.md."""
     truth, predicted = evaluation.truth, evaluation.predicted
     # Both sides list the protocol's names first, so these cover the codes of both.
@@ -46,7 +48,22 @@ def items_table(evaluation: Evaluation) -> pl.DataFrame:
         for side, (boxes, *_) in enumerate(sides)
         for start in range(0, max(len(boxes), 1), _CHUNK_ROWS)
     ]
-    return pl.concat(parallel_map(chunk, tasks, evaluation.workers), rechunk=False)
+    table = pl.concat(parallel_map(chunk, tasks, evaluation.workers), rechunk=False)
+    return table if levels is None else table.hstack(_level_columns(levels))
+
+
+def _level_columns(levels: Levels) -> list[pl.Series]:
+    protocol, truth_count = levels.evaluation.protocol, len(levels.taken_for)
+    codes = pl.Series(levels.taken_for).replace(-1, None)
+    taken_for = _enum(protocol.taxonomy.classes).gather(codes).alias("taken_for")
+    excused = np.pad(levels.excused, ((0, 0), (truth_count, 0)), constant_values=NEVER)
+    return [
+        taken_for.extend_constant(None, excused.shape[1] - truth_count),
+        *(
+            pl.Series(f"excused@{threshold}", level).replace(NEVER, None)
+            for threshold, level in zip(protocol.dist_ths, excused)
+        ),
+    ]
 
 
 def _enum(words: Sequence[str]) -> pl.Series:

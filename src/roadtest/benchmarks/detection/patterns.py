@@ -17,6 +17,12 @@ from roadtest.formats.nuscenes.result_box import Flaw
 from roadtest.metrics.detection import ERRORS
 from roadtest.model.finding import Finding
 
+_FAMILY = {
+    **ATTRIBUTE_FAMILY,
+    **dict.fromkeys(["adult", "child", "police_officer", "construction_worker"], "pedestrian"),
+    "emergency_vehicle": "vehicle",
+}
+
 
 def find_patterns(submission: Submission, evaluation: Evaluation) -> Iterator[Finding]:
     if not len(submission.boxes):
@@ -133,8 +139,8 @@ def _attributes(submission: Submission, evaluation: Evaluation) -> Iterator[Find
         if _scores_error(evaluation, name, "attr_err"):
             rows = result.matches.pairs(evaluation.tp_threshold)[1]
             rows = rows[~np.isnan(result.pair_errors[ERRORS.index("attr_err")])]
-            others = set(ATTRIBUTE_FAMILY.values()) - {ATTRIBUTE_FAMILY.get(name)}
-            foreign = others if name in ATTRIBUTE_FAMILY else set()
+            others = set(_FAMILY.values()) - {_FAMILY.get(name)}
+            foreign = others if name in _FAMILY else set()
             unfit = np.array([not a or a.partition(".")[0] in foreign for a in boxes.attributes])
             shares[name] = int(unfit[boxes.attribute[rows]].sum()), len(rows)
     everywhere = all(unfit == count for unfit, count in shares.values())

@@ -146,7 +146,7 @@ def against_boxes(
     )
     if options.missing is None:
         choice = replace(choice, findings=[f for f in choice.findings if f.severity == "error"])
-    valid = list(dict.fromkeys([*whole.classes, *boxes.classes]))
+    valid = list(dict.fromkeys([*whole.classes, *whole.unscored_range, *boxes.classes]))
     # Both sides are in one frame, whichever it is.
     submission = replace(submission, frame="global")
     selected, findings = _checked(submission, choice, protocol, valid, options.keep_top)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from roadtest.base.arrays import I32, U8
+from roadtest.base.arrays import F64, I32, U8
 from roadtest.benchmarks.detection.evaluation import Evaluation, error_score
 from roadtest.benchmarks.detection.filters import removal_counts
+from roadtest.benchmarks.detection.levels import Levels
+from roadtest.benchmarks.detection.lt3d_quirks import LEVELS_REPEATED, MISTYPED_RANGE
 from roadtest.benchmarks.detection.protocol import DetectionProtocol
-from roadtest.metrics.detection import ERRORS, RECALL
+from roadtest.metrics.detection import ERRORS, RECALL, Curves
 from roadtest.model.boxes import Boxes
 from roadtest.model.finding import Finding
 
@@ -40,6 +44,7 @@ class DetectionRun:
     findings: list[Finding]
     meta: Any
     seconds: float  # Filtering and matching.
+    levels: Levels | None = None  # Under a protocol with a taxonomy.
 
     def __repr__(self) -> str:
         return f"<DetectionRun: NDS {self.nd_score:.4f}, mAP {self.mean_ap:.4f}>"
@@ -54,6 +59,7 @@ class DetectionRun:
 
     @property
     def mean_ap(self) -> float:
+        """At level 0, where there are several."""
         return self.evaluation.metrics["mean_ap"]
 
     @property
@@ -66,7 +72,10 @@ class DetectionRun:
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        """Flat: the means, then `<class>/ap`, `<class>/ap@<threshold>` and `<class>/<error>`."""
+        """Flat: the means, then `<class>/ap`, `<class>/ap@<threshold>` and `<class>/<error>`.
+
+        A taxonomy adds `<group>/ap@lca<level>` and `<class>/ap@lca<level>`.
+        """
         metrics = dict(self.evaluation.metrics)
         for name, aps, errors in zip(
             self.protocol.classes, self.evaluation.aps, self.evaluation.errors
@@ -74,6 +83,11 @@ class DetectionRun:
             keys = ["ap", *(f"ap@{threshold}" for threshold in self.protocol.dist_ths), *ERRORS]
             values = [aps.mean(), *aps, *errors]
             metrics.update({f"{name}/{key}": float(value) for key, value in zip(keys, values)})
+        metrics.update(self.levels.metrics if self.levels else {})
+        for finding in self.findings:
+            if finding.check in (LEVELS_REPEATED, MISTYPED_RANGE):
+                fixed = (finding.metrics_if_fixed or {}).items()
+                metrics.update({f"{key}_corrected": ap for key, ap in fixed if "@lca" in key})
         return metrics
 
     @cached_property
@@ -105,41 +119,48 @@ class DetectionRun:
         return self.protocol.config()
 
     def official_files(self) -> dict[str, str]:
-        return {
+        files = {
             "metrics_summary.json": json.dumps(self.official_summary(), indent=2),
             "metrics_details.json": json.dumps(self.official_details(), indent=2),
         }
+        if self.levels and self.protocol.parents:
+            files["nus_hierarchy.csv"] = _hierarchy_table(self.protocol, self.levels.aps)
+        return files
 
     def items(self) -> pl.DataFrame:
         """A row for each truth box, then for each predicted box."""
         from roadtest.benchmarks.detection.items import items_table  # polars is slow to import.
 
-        return items_table(self.evaluation)
+        return items_table(self.evaluation, self.levels)
 
     def official_summary(self) -> dict[str, Any]:
         """The content of the devkit's metrics_summary.json."""
         found, classes = self.evaluation, self.protocol.classes
-        thresholds = [str(threshold) for threshold in self.protocol.dist_ths]
+        aps, mean_ap, nd_score, config = found.aps, self.mean_ap, self.nd_score, self.config()
+        if self.levels:  # The fork's means mix the levels.
+            aps = self.levels.aps.reshape(len(classes), -1)
+            mean_ap, nd_score = self.metrics["mean_ap_mixed"], self.metrics["nd_score_mixed"]
+            config.pop("metric_type", None)
+        keys = self._threshold_keys()
         return {
-            "label_aps": {
-                n: dict(zip(thresholds, aps)) for n, aps in zip(classes, found.aps.tolist())
-            },
-            "mean_dist_aps": dict(zip(classes, found.aps.mean(axis=1).tolist())),
-            "mean_ap": self.mean_ap,
+            "label_aps": {name: dict(zip(keys, row)) for name, row in zip(classes, aps.tolist())},
+            "mean_dist_aps": dict(zip(classes, aps.mean(axis=1).tolist())),
+            "mean_ap": mean_ap,
             "label_tp_errors": {
                 name: dict(zip(ERRORS, errors))
                 for name, errors in zip(classes, found.errors.tolist())
             },
             "tp_errors": {error: found.metrics[error] for error in ERRORS},
             "tp_scores": {error: error_score(found.metrics[error]) for error in ERRORS},
-            "nd_score": self.nd_score,
+            "nd_score": nd_score,
             "eval_time": self.seconds,
-            "cfg": self.protocol.config(),
+            "cfg": config,
             "meta": self.meta,
         }
 
     def official_details(self) -> dict[str, dict[str, list[float]]]:
         """The content of the devkit's metrics_details.json."""
+        keys = self._threshold_keys()
         return {
             f"{name}:{threshold}": {
                 "recall": RECALL.tolist(),
@@ -147,9 +168,30 @@ class DetectionRun:
                 "confidence": curve.confidence.tolist(),
                 **{error: curve.errors[ERRORS.index(error)].tolist() for error in _DETAIL_ORDER},
             }
-            for name, curves in zip(self.protocol.classes, self.evaluation.all_curves)
-            for threshold, curve in zip(self.protocol.dist_ths, curves)
+            for name, curves in zip(self.protocol.classes, self._all_curves())
+            for threshold, curve in zip(keys, curves)
         }
+
+    def _threshold_keys(self) -> list[str]:
+        protocol = self.protocol
+        ends = [f"/{level}" for level in protocol.lca_levels] if protocol.parents else [""]
+        return [f"{threshold}{end}" for end in ends for threshold in protocol.dist_ths]
+
+    def _all_curves(self) -> list[list[Curves]]:
+        if self.levels is None:
+            return self.evaluation.all_curves
+        by_class = self.levels.curves(with_errors=True)
+        return [[curve for level in levels for curve in level] for levels in by_class]
 
     def _scored(self, boxes: Boxes, removed: U8, match: I32) -> ScoredBoxes:
         return ScoredBoxes(boxes, self.evaluation.truth.scene.take(boxes.sample), removed, match)
+
+
+def _hierarchy_table(protocol: DetectionProtocol, aps: F64) -> str:
+    """The table that LT3D's training code writes beside the fork's files."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["CLASS", *(f"LCA{level}" for level in protocol.lca_levels)])
+    for name, row in zip(protocol.classes, aps.mean(axis=2).tolist()):
+        writer.writerow([name, *row])
+    return text.getvalue()

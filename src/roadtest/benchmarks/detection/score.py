@@ -15,6 +15,8 @@ from roadtest.benchmarks.detection.checks import check_matched
 from roadtest.benchmarks.detection.diagnosis import diagnose
 from roadtest.benchmarks.detection.evaluation import evaluate
 from roadtest.benchmarks.detection.frames import to_global
+from roadtest.benchmarks.detection.levels import find_levels
+from roadtest.benchmarks.detection.lt3d_quirks import find_quirks
 from roadtest.benchmarks.detection.patterns import find_patterns
 from roadtest.benchmarks.detection.preparation import (
     Options,
@@ -23,7 +25,7 @@ from roadtest.benchmarks.detection.preparation import (
     against_dataset,
     check_plain_truth,
 )
-from roadtest.benchmarks.detection.protocol import NUSCENES_RANGES, OFFICIAL_NAME, DetectionProtocol
+from roadtest.benchmarks.detection.protocol import OFFICIAL_NAME, DetectionProtocol
 from roadtest.benchmarks.detection.run import DetectionRun
 from roadtest.benchmarks.detection.samples import (
     Extra,
@@ -33,6 +35,7 @@ from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
 from roadtest.model.boxes import Boxes
 from roadtest.model.finding import raise_errors
+from roadtest.model.taxonomy import Taxonomy
 
 logger = logging.getLogger("roadtest")
 
@@ -43,7 +46,7 @@ def score_detection(
     *,
     split: SplitLike | None = None,
     version: str | None = None,
-    protocol: DetectionProtocol | PathLike | None = None,
+    protocol: DetectionProtocol | Taxonomy | PathLike | None = None,
     classes: Iterable[str] | None = None,
     missing: Missing | None = None,
     extra: Extra | None = None,
@@ -59,8 +62,8 @@ def score_detection(
         data: A data root, an open store, or the truth as `Boxes`.
         split: A name, a file of names, or scene names and sample tokens. By default, what fits.
         version: Which of the root's versions, if the split does not tell.
-        protocol: A name, a configuration file or a `DetectionProtocol`. For plain truth the
-            default has the truth's classes, with no limit on range or boxes.
+        protocol: A name such as "lt3d", a file, a `Taxonomy` or a `DetectionProtocol`. For plain
+            truth the default has the truth's classes, with no limit on range or boxes.
         classes: Score only these of the protocol's classes.
         missing: For samples without results: "error", score them as "empty", or "skip" them.
         extra: For results outside the split: "error" or "ignore".
@@ -84,7 +87,7 @@ def score_detection(
     if isinstance(data, Boxes):
         run = _run(against_boxes(results, data, options), workers)
     else:
-        run = _run(against_dataset(results, data, options, NUSCENES_RANGES), workers)
+        run = _run(against_dataset(results, data, options, whole.ignored_classes()), workers)
     for finding in run.findings:
         logger.warning("%s: %s", finding.severity, finding)
     return run
@@ -94,7 +97,9 @@ def _run(prepared: Prepared, workers: int | None) -> DetectionRun:
     submission, truth, protocol = prepared.submission, prepared.truth, prepared.protocol
     started = time.perf_counter()
     predicted = to_global(submission.boxes, submission.frame, truth.frames)
-    evaluation = evaluate(truth, predicted, submission.matching_samples(), protocol, workers)
+    sample = submission.matching_samples()
+    evaluation = evaluate(truth, predicted, sample, protocol, workers)
+    levels = find_levels(evaluation, sample) if protocol.long_tailed else None
     seconds = time.perf_counter() - started
     findings = [*prepared.findings, *check_matched(submission, evaluation)]
     raise_errors(findings)
@@ -102,6 +107,7 @@ def _run(prepared: Prepared, workers: int | None) -> DetectionRun:
         *find_patterns(submission, evaluation),
         *diagnose(submission, evaluation),
         *truth.findings,
+        *(find_quirks(levels, sample) if levels else ()),
     ]
     scope = {**prepared.scope, "official": prepared.scope["official"] and protocol.official}
-    return DetectionRun(evaluation, scope, findings, submission.meta, seconds)
+    return DetectionRun(evaluation, scope, findings, submission.meta, seconds, levels)

@@ -5,6 +5,8 @@
   const palette = [
     "#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd",
     "#8c564b", "#e377c2", "#595959", "#b5a800", "#17becf",
+    "#0b2f6b", "#ffbb78", "#98df8a", "#ff9896", "#c5b0d5",
+    "#7a0177", "#00594a", "#b0b0b0", "#000000", "#9ecae1",
   ];
   const colour = (index) => palette[index % palette.length];
   const shade = { type: "rect", layer: "below", fillcolor: "#eceff3", line: { width: 0 }, x0: 0, y0: 0 };

@@ -1,0 +1,97 @@
+"""Which false positives a hierarchy of classes excuses, and what each truth box is taken for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I32, I64, U8
+from roadtest.kernels.jit import kernel
+from roadtest.metrics.detection import Curves, curves
+from roadtest.model.boxes import Boxes
+
+NEVER = 255  # The level of a prediction that nothing excuses.
+
+
+def find_kin(
+    truth: Boxes,
+    predicted: Boxes,
+    predicted_sample: I32,
+    lca: U8,
+    thresholds_m: Sequence[float],
+    claim_m: float,
+) -> tuple[U8, I32]:
+    """Look around each of N predictions, among M truth boxes with labels into the (C, C) `lca`.
+
+    `predicted_sample` is the truth's sample of each prediction, or -1 to leave it out. Returns:
+
+    - (T, N) the lowest level at which it meets a box of another class that is closer than each
+      threshold, or `NEVER`. No box is used up.
+    - (M,) the best-scored prediction of those whose nearest box this is, closer than `claim_m`;
+      or -1. Ties go to the first box and the last prediction.
+    """
+    level = np.full((len(thresholds_m), len(predicted)), NEVER, np.uint8)
+    claimant = np.full(len(truth), -1, np.int32)
+    _find_kin(
+        np.ascontiguousarray(predicted.center_m),
+        predicted.label,
+        np.ascontiguousarray(predicted.score),
+        np.ascontiguousarray(predicted_sample, np.int32),
+        np.ascontiguousarray(truth.center_m[:, :2]),
+        truth.label,
+        truth.sample_start,
+        lca,
+        np.array(thresholds_m, np.float64),
+        float(max(*thresholds_m, claim_m)),
+        float(claim_m),
+        level,
+        claimant,
+    )
+    return level, claimant
+
+
+def curves_without(
+    excused_ranks: I64, score: F64, hit_ranks: I64, errors: F64, truth_count: int
+) -> Curves:
+    """The `curves` of a ranking once these false positives have left it."""
+    closed_up = hit_ranks - np.searchsorted(excused_ranks, hit_ranks)
+    return curves(np.delete(score, excused_ranks), closed_up, errors, truth_count)
+
+
+@kernel
+def _find_kin(
+    point_m: F64,
+    label: I32,
+    score: F64,
+    sample: I32,
+    target_m: F64,
+    target_label: I32,
+    target_start: I64,
+    lca: U8,
+    limits_m: F64,
+    widest_m: float,
+    claim_m: float,
+    level: U8,
+    claimant: I32,
+) -> None:
+    reach = 1.001 * widest_m * widest_m  # Spares most square roots; the exact test follows.
+    for point in range(len(sample)):
+        if sample[point] < 0:
+            continue
+        x_m, y_m = point_m[point, 0], point_m[point, 1]
+        nearest, nearest_m = -1, claim_m
+        for target in range(target_start[sample[point]], target_start[sample[point] + 1]):
+            dx, dy = x_m - target_m[target, 0], y_m - target_m[target, 1]
+            squared = dx * dx + dy * dy
+            if squared <= reach:
+                distance = math.sqrt(squared)
+                if distance < nearest_m:
+                    nearest, nearest_m = target, distance
+                height = lca[label[point], target_label[target]]
+                for limit in range(len(limits_m)):
+                    if distance < limits_m[limit] and 0 < height < level[limit, point]:
+                        level[limit, point] = height
+        if nearest >= 0 and (claimant[nearest] < 0 or score[point] >= score[claimant[nearest]]):
+            claimant[nearest] = point
