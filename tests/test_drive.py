@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from support import command
+from support import checks, command
 
 import roadtest
 from roadtest import InputError
@@ -22,6 +22,7 @@ from roadtest.sim.second_stage import later, sample_starts
 from roadtest.synth.mixed import make_mixed_traffic
 
 MODES = ("open-loop", "pseudo", "closed-loop")
+GATES = ("no_at_fault_collisions", "drivable_area_compliance", "driving_direction_compliance")
 
 
 @pytest.fixture(scope="module")
@@ -242,13 +243,13 @@ def test_the_human_drives_well_in_mixed_traffic(drone):
     assert min(found.scores(mode).item() for mode in MODES) > 0.8
 
 
-@pytest.mark.parametrize(
-    "data",
-    ["waymo-motion", "scenarionet/waymo", "scenarionet/nuscenes", "av2-forecasting", "gpudrive"],
-)
+@pytest.mark.parametrize("data", ["waymo-motion", "scenarionet", "av2-forecasting", "gpudrive"])
 def test_real_scenes_in_every_mode(reference, tmp_path, data):
     found = roadtest.compare_planners(reference / "data" / data, "human,idm,pdm")
-    for mode in MODES:
+    assert found.runs["closed-loop"]["human"].score > 0.85
+    for mode, stage in zip(MODES, ("", "_stage_one")):
         run = found.runs[mode]["human"]
-        assert run.score > 0.7, mode
+        # The other terms set a human against PDM-Closed's pace, or against a line.
+        assert [run.metrics[gate + stage] for gate in GATES] == [1] * len(GATES), mode
         assert roadtest.save(run, tmp_path).exists()
+    assert ("lanes-traced" in checks(found)) == (data == "waymo-motion")

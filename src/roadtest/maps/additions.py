@@ -57,7 +57,9 @@ def with_bridges(road_map: RoadMap, pose: F64) -> RoadMap:
             ends.append((before, lane))
         if min(to_start_m[last], to_end_m.min()) < _PASSED_M:
             before, first, first_m = lane, int(to_end_m.argmin()), end_m
-    return _with_lanes(road_map, bridges, *np.array(ends, np.int64).reshape(-1, 2).T)
+    if not bridges:
+        return road_map
+    return replace(_with_lanes(road_map, bridges, *np.array(ends).T), traced_lanes=len(bridges))
 
 
 def _with_lanes(road_map: RoadMap, chains: list[F64], before: I64, after: I64) -> RoadMap:

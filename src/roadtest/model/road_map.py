@@ -133,6 +133,7 @@ class RoadMap:
     stop_areas: Links | None = None  # Where a connector's light holds traffic.
     stop_signs: StopSigns | None = None
     blocks_derived: bool = False  # Whether its blocks were made up for a source that has none.
+    traced_lanes: int = 0  # How many were drawn along a driver's path, where the source lacks one.
 
     def __repr__(self) -> str:
         return f"<RoadMap {self.name}: {', '.join(layer.name.lower() for layer in self.layers)}>"

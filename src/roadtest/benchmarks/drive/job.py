@@ -31,6 +31,7 @@ class Results:
     replays: dict[str, list[Replay]] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)  # By reason,
     examples: dict[str, str] = field(default_factory=dict)  # and the first for each.
+    traced: list[str] = field(default_factory=list)  # Scenes with a lane along the human's path.
     starts: int = 0  # Of the second stage.
 
     def add(self, other: Results, replays: int) -> None:
@@ -42,6 +43,7 @@ class Results:
         self.left_out.update(other.left_out)
         self.examples = other.examples | self.examples
         self.starts += other.starts
+        self.traced += other.traced
 
     def leave_out(self, name: str, reason: str) -> None:
         self.left_out[reason] += 1
@@ -95,6 +97,7 @@ class DriveJob:
                 results.leave_out(episode.token, reason)
                 continue
             results.starts += starts or 0
+            results.traced += [episode.token] * bool(episode.road_map.traced_lanes)
             scenes.append(scene)
             origins.append(origin)
         for name, planner in self.planners.items():

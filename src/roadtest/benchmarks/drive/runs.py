@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from roadtest.base.errors import InputError, counted
+from roadtest.base.errors import InputError, counted, some_of
 from roadtest.base.parallel import parallel_map, worker_count
 from roadtest.base.progress import progress
 from roadtest.benchmarks.drive.comparison import DriveRun
@@ -50,6 +50,13 @@ def run_job(
         findings.append(
             Finding("scenes-left-out", "note", f"Left out: {reasons}.", fix, str(place))
         )
+    if traced := sorted(results.traced):
+        message = (
+            f"In {counted(len(traced), 'scene')} ({some_of(traced)}) the map lacks a lane that the "
+            "human drove, so one was drawn along its path, and planners see it."
+        )
+        fix = "Waymo's Scenario records have whole maps, unlike its tf.Example records."
+        findings.append(Finding("lanes-traced", "warning", message, fix, str(place)))
     coverage = {
         "format": "NAVSIM logs" if isinstance(data, Logs) else data.format,
         "complete": most is None and not reasons,
