@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +13,7 @@ from roadtest.benchmarks.detection.filters import removal_counts
 from roadtest.benchmarks.detection.levels import Levels
 from roadtest.benchmarks.detection.lt3d_quirks import LEVELS_REPEATED, MISTYPED_RANGE
 from roadtest.benchmarks.detection.protocol import DetectionProtocol
+from roadtest.formats.csv_text import csv_text
 from roadtest.metrics.detection import ERRORS, RECALL, Curves
 from roadtest.model.boxes import Boxes
 from roadtest.model.finding import Finding
@@ -189,9 +188,5 @@ class DetectionRun:
 
 def _hierarchy_table(protocol: DetectionProtocol, aps: F64) -> str:
     """The table that LT3D's training code writes beside the fork's files."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["CLASS", *(f"LCA{level}" for level in protocol.lca_levels)])
-    for name, row in zip(protocol.classes, aps.mean(axis=2).tolist()):
-        writer.writerow([name, *row])
-    return text.getvalue()
+    rows = [[name, *row] for name, row in zip(protocol.classes, aps.mean(axis=2).tolist())]
+    return csv_text(["CLASS", *(f"LCA{level}" for level in protocol.lca_levels)], rows)

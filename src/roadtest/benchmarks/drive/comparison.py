@@ -12,7 +12,7 @@ import numpy as np
 from roadtest.base.arrays import F64
 from roadtest.benchmarks.drive.loops import ClosedLoopRun
 from roadtest.benchmarks.driving.run import DrivingRun
-from roadtest.benchmarks.driving.tables import csv_text
+from roadtest.formats.csv_text import csv_text
 from roadtest.metrics.closed_loop import DriveProtocol
 from roadtest.metrics.driving.rules import Rules
 from roadtest.model.finding import Finding

@@ -14,7 +14,8 @@ from roadtest.base.arrays import F64
 from roadtest.benchmarks.drive.sources import Origin
 from roadtest.benchmarks.driving.columns import Columns
 from roadtest.benchmarks.driving.evaluation import mean
-from roadtest.benchmarks.driving.tables import csv_text, item_table
+from roadtest.benchmarks.driving.tables import item_table
+from roadtest.formats.csv_text import csv_text
 from roadtest.geometry.plane import placed
 from roadtest.metrics.closed_loop import Contact, DriveProtocol, score_drive
 from roadtest.metrics.closed_loop.protocols import COLLISIONS, COMFORTABLE, SCORE

@@ -14,7 +14,8 @@ from roadtest.benchmarks.driving.columns import Columns
 from roadtest.benchmarks.driving.evaluation import STAGES, Evaluation
 from roadtest.benchmarks.driving.explanation import Explanation
 from roadtest.benchmarks.driving.protocol import cache_version
-from roadtest.benchmarks.driving.tables import csv_text, item_table
+from roadtest.benchmarks.driving.tables import item_table
+from roadtest.formats.csv_text import csv_text
 from roadtest.metrics.driving.rules import Rules
 from roadtest.model.finding import Finding
 

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import math
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,14 +25,3 @@ def item_table(tokens: Sequence[str], logs: Sequence[str], scores: Columns) -> p
             never = np.flatnonzero(values < 0) if values.dtype.kind == "i" else np.empty(0, int)
             columns.append(pl.Series(name, values, nan_to_null=True).scatter(never, None))
     return pl.DataFrame(columns)
-
-
-def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    def cell(value: Any) -> Any:
-        if isinstance(value, str):  # No formula in a spreadsheet.
-            return "'" * value.startswith(("=", "+", "-", "@")) + value
-        return "" if math.isnan(value) else value
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *(map(cell, row) for row in rows)])
-    return text.getvalue()
