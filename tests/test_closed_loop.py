@@ -254,3 +254,13 @@ def test_contacts_with_a_scooter(scooter, step, side, at_fault):
     assert (found.values[AT_FAULT], found.values[COLLISIONS]) == (at_fault, not at_fault)
     assert (found.steps[COLLISIONS], found.steps[TTC]) == ((21, 12) if at_fault else (-1, -1))
     assert found.causes == ({COLLISIONS: "object 0", TTC: "object 0"} if at_fault else {})
+
+
+@pytest.mark.parametrize("traffic", ["replay", "nuplan", "sound"])
+def test_scenes_with_little_in_them(traffic):
+    unknown = going(30, 0, 10) * [1, 1, 1, np.nan, np.nan]
+    episodes = [scene(CRUISE), scene(CRUISE, steps=2), scene(CRUISE, unknown, steps=len(TIME_S))]
+    empty, short, followed = drive_episodes(episodes, IdmPlanner(), traffic)
+    assert empty.pose.shape == (101, 0, 3) and score_drive(empty).values[PROGRESS] > 0.9
+    np.testing.assert_array_equal(short.states, empty.states[:1])
+    assert np.isfinite(followed.pose).all() and not score_drive(followed).contacts

@@ -35,7 +35,7 @@ def moved(*others, ego=ASIDE, traffic="sound", **changes):
     for pose in drive.pose:
         there = ~np.isnan(pose[:, 0])
         boxes = shapely.polygons(box_corners(pose[there], episode.size_lw_m[there]))
-        assert shapely.intersects(boxes[:, None], boxes).sum() == len(boxes)
+        assert shapely.intersects(boxes[:, None].copy(), boxes).sum() == len(boxes)
     return drive
 
 

@@ -18,19 +18,20 @@ from roadtest.sim.onward import misfit_m, straight_on
 from roadtest.sim.paths import poses_along
 
 STEP_S = 0.1
+_FORESEEN_STEPS = 15  # A track that lasts this long past the last step needs nothing more.
 _MOVING_MPS = 1.0
 _WORST_FIT_M = 5.0
 _MERGING_M = 20.0  # Over which a vehicle comes to the middle of its lane.
 
 
-def continued_log(episode: Episode, steps: int) -> F64:
-    """(steps, A, 5) poses and velocities from `now` on, NaN where absent.
+def continued_log(episode: Episode, steps: int, spare_steps: int) -> F64:
+    """(steps + spare_steps, A, 5) poses and velocities from `now` on, NaN where absent.
 
     A vehicle or two-wheeler that is moving when its track ends keeps its speed along the lanes
     until they end, and one that is standing stays. It leaves if the log shows another in its place.
     """
-    now, end = episode.now, min(episode.now + steps, len(episode.time_us))
-    log = np.full((now + steps, len(episode.kind), 5), np.nan)
+    now, end = episode.now, min(episode.now + steps + spare_steps, len(episode.time_us))
+    log = np.full((now + steps + spare_steps, len(episode.kind), 5), np.nan)
     log[:end, :, :3], log[:end, :, 3:] = episode.pose[:end], episode.velocity_mps[:end]
     seen = ~np.isnan(log[..., 0])
     first, last = seen.argmax(axis=0), len(log) - 1 - seen[::-1].argmax(axis=0)
@@ -43,7 +44,9 @@ def continued_log(episode: Episode, steps: int) -> F64:
         log[gaps, track] = np.transpose([np.interp(gaps, known, column) for column in states.T])
 
     rides = np.isin(episode.kind, (VEHICLE, TWO_WHEELER))
-    lost = np.flatnonzero(current & (last < len(log) - 1) & (rides | (last == end - 1)))
+    lost = np.flatnonzero(
+        current & (last < now + steps + _FORESEEN_STEPS) & (rides | (last == end - 1))
+    )
     final = log[last[lost], lost]
     moving = rides[lost] & (np.hypot(*final[:, 3:].T) >= _MOVING_MPS)
     for track, state in zip(lost[~moving].tolist(), final[~moving]):

@@ -19,7 +19,7 @@ from roadtest.model.scenario import HEADING, TWO_WHEELER, VEHICLE
 from roadtest.sim.continuation import STEP_S, continued_log
 from roadtest.sim.paths import Traces, pose_at, trace
 
-SPARE_STEPS = 50  # Past the last that is driven, for looking ahead.
+_SPARE_STEPS = 50  # Past the last that is driven, for looking ahead.
 _SMOOTHING = 3  # Steps to either side.
 _PARKED_M = 1.5  # What moves less than this in all is replayed.
 _IN_LANE_M, _SAME_LINE_M = 2.5, 3.0
@@ -44,7 +44,7 @@ class Itineraries(NamedTuple):
 
 
 def itineraries_of(episode: Episode, steps: int) -> Itineraries:
-    log = continued_log(episode, steps + SPARE_STEPS)
+    log = continued_log(episode, steps, _SPARE_STEPS)
     seen = ~np.isnan(log[..., 0])
     extent_m = np.fmax.reduce(log[..., :2], axis=0) - np.fmin.reduce(log[..., :2], axis=0)
     rides = np.isin(episode.kind, (VEHICLE, TWO_WHEELER)) & seen[:steps].any(axis=0)
