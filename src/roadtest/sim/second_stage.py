@@ -12,13 +12,14 @@ import numpy as np
 import shapely
 
 from roadtest.base.arrays import F64, Mask
-from roadtest.geometry.plane import placed
+from roadtest.geometry.plane import placed, relative
 from roadtest.kernels.rectangles import meeting, rectangle_at
 from roadtest.metrics.driving import road as road_terms
+from roadtest.metrics.driving.comfort import Comfort, judge_comfort
 from roadtest.metrics.driving.footprints import Footprints
 from roadtest.metrics.driving.rules import V2
 from roadtest.model.episode import Episode
-from roadtest.model.scenario import AX, HEADING, STEERING, VX, YAW_RATE, Scenario
+from roadtest.model.scenario import AX, HEADING, STEERING, VX, YAW_RATE, Scenario, Vehicle
 
 STAGE_STEPS, FEWEST_STARTS = 40, 5
 _STEP_S = 0.1
@@ -26,7 +27,7 @@ _ALONG_M, _ASIDE_M = 5.0, np.arange(-4, 5) * 0.5
 _MOST_MPS2, _MOST_SLANT = 4.0, np.tan(np.radians(20))
 _RETURN_M = 30.0  # In which the made-up driver gets back to the human's line.
 _SMOOTHING_M, _BEYOND_M = 3, 200.0
-_DIRECTION_STEPS = 10
+_DIRECTION_STEPS, _HISTORY_STEPS, _BRAKING_STEPS = 10, 15, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,9 @@ def sample_starts(episode: Episode, first: Scenario, second: Scenario) -> Starts
     )
     # The steepest part of the easing is 1.5 times its mean slope.
     valid = (1.5 * np.abs(aside_m) <= _MOST_SLANT * run_m) & _lawful(second, states)
+    if _comfortable(human[None], episode.vehicle)[0]:
+        valid &= _comfortable(states, episode.vehicle)
+    valid[valid] = [_can_stop(second, start) for start in states[valid, STAGE_STEPS]]
     return Starts(episode, np.column_stack([along_m, aside_m])[valid], states[valid])
 
 
@@ -155,8 +159,8 @@ class _Road:
 
 
 def _lawful(scenario: Scenario, states: F64) -> Mask:
-    """Whether each start is free, on the road, going the right way and not past a red light."""
-    vehicle, tracks = scenario.vehicle, scenario.tracks
+    """Whether each start is on the road, going the right way and not past a red light."""
+    vehicle = scenario.vehicle
     last_second = Footprints.of(
         states[:, STAGE_STEPS - _DIRECTION_STEPS : STAGE_STEPS + 1].T, vehicle
     )
@@ -167,8 +171,29 @@ def _lawful(scenario: Scenario, states: F64) -> Mask:
     lawful: Mask = (road_terms.leaves_road(road, start) < 0) & (direction == 1)
     if scenario.signals is not None:
         lawful &= road_terms.runs_red_light(scenario.signals, start, window)[0] < 0
-    centers = placed(states[:, STAGE_STEPS, :3], np.array([vehicle.center_m, 0, 0]))
-    for row in np.flatnonzero(lawful):
-        box = rectangle_at(centers[row], vehicle.length_m, vehicle.width_m)
-        lawful[row] = not meeting(box, tracks.pose[0], tracks.size_lw_m).any()
     return lawful
+
+
+def _can_stop(scenario: Scenario, start: F64) -> bool:
+    """Whether it touches nothing now, nor anything ahead while it brakes hard in a line."""
+    vehicle, tracks = scenario.vehicle, scenario.tracks
+    ahead = relative(start[:3], tracks.pose[0])[:, 0] > vehicle.center_m
+    stop_s = max(start[VX], 0) / _MOST_MPS2
+    for step in range(0, min(int(stop_s / _STEP_S), _BRAKING_STEPS) + 1, 2):
+        time_s = step * _STEP_S
+        gone_m = start[VX] * time_s - _MOST_MPS2 * time_s * time_s / 2
+        center = placed(start[:3], np.array([vehicle.center_m + gone_m, 0, 0]))
+        box = rectangle_at(center, vehicle.length_m, vehicle.width_m)
+        if (meeting(box, tracks.pose[step], tracks.size_lw_m) & (ahead | (step == 0))).any():
+            return False
+    return True
+
+
+def _comfortable(states: F64, vehicle: Vehicle) -> Mask:
+    """Over the history that counts towards a plan's comfort, which no planner can then save."""
+    history = np.ascontiguousarray(states[:, STAGE_STEPS - _HISTORY_STEPS : STAGE_STEPS + 1].T)
+    comfort = Comfort.empty(
+        _HISTORY_STEPS, len(states), None, vehicle.center_m, _STEP_S, whole=False
+    )
+    judge_comfort(history, comfort)
+    return comfort.step < 0
