@@ -112,13 +112,23 @@ def test_a_street_worked_by_hand(street):
     ]
 
 
+def test_a_bound_of_several_ways_is_joined_in_any_order_and_direction(tmp_path):
+    members = [("left", 102), ("left", 108), ("left", 109), ("right", 104), ("right", 100)]
+    more = [way(108, [22, 32]), way(109, [11, 12]), relation(7, members, type="lanelet")]
+    (tmp_path / "street.osm").write_text(STREET.replace("</osm>", "".join([*more, "</osm>"])))
+    found = read_lanelet2(tmp_path / "street.osm").road_map
+    row = found.ids.index("7")
+    assert found.left_bounds.chains(row)[0].tolist() == [[10, 4], [10, 8], [20, 8], [30, 8]]
+    assert found.right_bounds.chains(row)[0].tolist() == [[10, 0], [20, 0], [30, 0]]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
         ("</osm>", "", "not valid XML"),
         ('<nd ref="33"/>', '<nd ref="77"/>', "way 106 needs node '77'"),
         ('<way id="104">', '<way id="204">', "relation 3 needs way 104"),
-        ('role="right" ref="100"', 'role="left" ref="100"', "lanelet 1 needs one left"),
+        ('role="right" ref="100"', 'role="left" ref="100"', "lanelet 1 needs one left way, or several"),
         ('v="30"', 'v="NaN"', "node 30 has no valid local_x"),
     ],
 )

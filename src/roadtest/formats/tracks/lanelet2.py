@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -82,7 +82,8 @@ def _read(path: Path, origin_m: tuple[float, float] | None, stamp: object) -> La
         strip.successors = starting.get((left[-1], right[-1]), ())
         strip.left_neighbors = left_of.get(left, ())
         strip.right_neighbors = right_of.get(right, ())
-    opposed = {nodes for side in (left_of, right_of) for nodes in side if nodes[::-1] in side}
+    sides = [{ab for nodes in side for ab in zip(nodes, nodes[1:])} for side in (left_of, right_of)]
+    opposed: set[Nodes] = {step for steps in sides for step in steps if step[::-1] in steps}
     strips = [strip for strip, _, _ in lanelets]
     road_map = build_map(path.stem, strips, list(_areas(osm)), list(_lines(osm, opposed)))
     return Lanelet2(replace(road_map, projection=osm.projection), _stop_lines(osm))
@@ -95,10 +96,7 @@ def _lanelets(osm: Osm) -> Iterator[tuple[Strip, Nodes, Nodes]]:
         members, tags = relation
         if tags.get("type") != "lanelet":
             continue
-        if any(len(members.get(role, ())) != 1 for role in ("left", "right")):
-            raise InputError(f"{osm.path}: lanelet {id} needs one left and one right way.")
-        left, right = (tuple(osm.way(id, members[role][0]).nodes) for role in ("left", "right"))
-        left, right = _oriented(points, left, right)
+        left, right = _oriented(points, _bound(osm, id, "left"), _bound(osm, id, "right"))
         subtype = tags.get("subtype", "")
         strip = Strip(
             id,
@@ -118,6 +116,31 @@ def _lanelets(osm: Osm) -> Iterator[tuple[Strip, Nodes, Nodes]]:
             back = replace(strip, left_m=strip.right_m[::-1], right_m=strip.left_m[::-1])
             back.id, back.center_m = f"{id}-back", None
             yield back, right[::-1], left[::-1]
+
+
+def _bound(osm: Osm, id: str, side: str) -> Nodes:
+    """Maps of inD and rounD make some bounds of several ways."""
+    chains = list(_joined(osm, id, osm.relations[id].members.get(side, ())))
+    if len(chains) != 1:
+        raise InputError(
+            f"{osm.path}: lanelet {id} needs one {side} way, or several that join end to end."
+        )
+    return tuple(chains[0])
+
+
+def _joined(osm: Osm, relation: str, ids: Sequence[str]) -> Iterator[list[int]]:
+    """Ways that come in any order and direction, joined end to end."""
+    ways = [osm.way(relation, id).nodes for id in ids]
+    while ways:
+        chain = ways.pop(0)
+        for _ in ("end", "beginning"):
+            while chain[0] != chain[-1] and (
+                way := next((way for way in ways if chain[-1] in (way[0], way[-1])), None)
+            ):
+                ways.remove(way)
+                chain = chain + (way if way[0] == chain[-1] else way[::-1])[1:]
+            chain = chain[::-1]
+        yield chain
 
 
 def _oriented(points: list[complex], left: Nodes, right: Nodes) -> tuple[Nodes, Nodes]:
@@ -144,19 +167,13 @@ def _areas(osm: Osm) -> Iterator[Drawn]:
     for id, (members, tags) in osm.relations.items():
         if tags.get("type") == "multipolygon" and tags.get("subtype") in AREAS:
             ways = [*members.get("outer", ()), *members.get("inner", ())]
-            if rings_m := list(_rings_m(osm, [osm.way(id, way).nodes for way in ways])):
+            rings_m = [
+                osm.points_m.take(ring if ring[0] == ring[-1] else [*ring, ring[0]], axis=0)
+                for ring in _joined(osm, id, ways)
+                if len(set(ring)) > 2
+            ]
+            if rings_m:
                 yield Drawn(id, AREAS[tags["subtype"]], rings_m[0], holes_m=rings_m[1:])
-
-
-def _rings_m(osm: Osm, ways: list[list[int]]) -> Iterator[F64]:
-    """Ways that come in any order and direction, joined end to end."""
-    while ways:
-        ring = ways.pop(0)
-        while ring[0] != ring[-1] and (near := [w for w in ways if ring[-1] in (w[0], w[-1])]):
-            ways.remove(way := near[0])
-            ring = ring + (way if way[0] == ring[-1] else way[::-1])[1:]
-        if len(set(ring)) > 2:
-            yield osm.points_m.take(ring if ring[0] == ring[-1] else [*ring, ring[0]], axis=0)
 
 
 def _lines(osm: Osm, opposed: set[Nodes]) -> Iterator[Drawn]:
@@ -165,7 +182,7 @@ def _lines(osm: Osm, opposed: set[Nodes]) -> Iterator[Drawn]:
         if kind in _EDGES:
             layer, style = Layer.ROAD_EDGE, Style.BOUNDARY
         elif kind in ("line_thin", "line_thick"):
-            layer = Layer.ROAD_DIVIDER if tuple(nodes) in opposed else Layer.LANE_DIVIDER
+            layer = Layer.ROAD_DIVIDER if tuple(nodes[:2]) in opposed else Layer.LANE_DIVIDER
             style = MARKINGS.get((tags.get("subtype", ""), tags.get("color", "white")), style)
         elif kind == "stop_line":
             layer = Layer.STOP_BAR
