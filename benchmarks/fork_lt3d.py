@@ -26,4 +26,7 @@ evaluator = DetectionEval(dataset, config, results, split, out, "hierarchy", ver
 read_s = time.process_time()
 evaluator.main(0, False)
 ended_s = time.process_time()
-print(json.dumps({"after_tables_s": ended_s - opened_s, "matching_s": ended_s - read_s}))
+# Its filters are not counted as matching, which understates the second figure.
+print(
+    json.dumps({"after_tables_s": ended_s - opened_s, "filters_and_matching_s": ended_s - read_s})
+)

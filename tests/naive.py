@@ -21,6 +21,22 @@ def match_nearest(points, groups, targets, target_groups, limit):
     return match
 
 
+def find_kin(points, targets, lca, limit, claim):
+    """Points are (sample, x, y, label, score), and targets the same without the score."""
+    levels, claims = [], {}
+    for index, (sample, x, y, label, score) in enumerate(points):
+        around = [
+            (math.sqrt((x - box[1]) ** 2 + (y - box[2]) ** 2), at, box[3])
+            for at, box in enumerate(targets)
+            if box[0] == sample
+        ]
+        near = [lca[label][other] for gap, _, other in around if gap < limit and other != label]
+        levels.append(min(near, default=255))
+        if around and min(around)[0] < claim:
+            claims.setdefault(min(around)[1], []).append((score, index))
+    return levels, [max(claims[at])[1] if at in claims else -1 for at in range(len(targets))]
+
+
 def product(a, b):
     """Of two quaternions."""
     a, b = np.array(a, float), np.array(b, float)

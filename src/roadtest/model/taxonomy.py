@@ -162,6 +162,12 @@ def check_keys(config: dict[str, Any], known: Sequence[str]) -> None:
             raise InputError(f"there is no setting {key!r}. {did_you_mean(meant).strip()}")
     if isinstance(config.get("class_range"), dict):
         check_ranges(config["class_range"])  # msgspec would not name the class.
+    parents = config.get("parents", {})
+    if not isinstance(parents, dict) or not all(isinstance(p, str) for p in parents.values()):
+        raise InputError(
+            'parents holds something other than names. Write it like {"child": "person", '
+            '"person": "object"}, with no entry for the root.'
+        )
 
 
 def with_parents(config: dict[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from roadtest.base.arrays import I64
+from roadtest.base.errors import some_of
 from roadtest.benchmarks.detection.levels import Levels
 from roadtest.benchmarks.detection.run import DetectionRun
 from roadtest.model.taxonomy import Taxonomy
@@ -109,9 +110,4 @@ def _confusion(taxonomy: Taxonomy, label: int, counts: I64) -> dict[str, Any]:
 
 
 def _listed(taken: list[tuple[str, float]]) -> str:
-    named = [
-        f"{name} {share:.0%}" if share >= 0.01 else f"{name} <1%"
-        for name, share in taken[:_MOST_NAMED]
-    ]
-    more = len(taken) - len(named)
-    return ", ".join(named) + (f" and {more:,} more" if more else "")
+    return some_of([f"{name} {share:.0%}" for name, share in taken if share >= 0.01], _MOST_NAMED)

@@ -12,8 +12,14 @@ from roadtest.base.errors import counted
 from roadtest.benchmarks.detection.evaluation import evaluate
 from roadtest.benchmarks.detection.filters import removal_reasons
 from roadtest.benchmarks.detection.levels import Levels, find_levels
-from roadtest.benchmarks.detection.lt3d_configs import MEANT_RANGE_M, MISTYPED_CLASS, MISTYPED_NAME
+from roadtest.benchmarks.detection.lt3d_configs import (
+    MEANT_RANGE_M,
+    MISTYPED_CLASS,
+    MISTYPED_NAME,
+    NAMED,
+)
 from roadtest.model.finding import Finding
+from roadtest.model.taxonomy import LT3D
 
 MISTYPED_RANGE, LEVELS_REPEATED = "mistyped-range", "levels-repeated"
 _WHEELCHAIR = "human.pedestrian.wheelchair"
@@ -22,7 +28,7 @@ _WHEELCHAIR = "human.pedestrian.wheelchair"
 def find_quirks(levels: Levels, matching_sample: I32) -> Iterator[Finding]:
     found = levels.evaluation
     protocol, truth = found.protocol, found.truth
-    if protocol.official and _WHEELCHAIR in truth.boxes.classes:
+    if protocol.categories == LT3D.categories and _WHEELCHAIR in truth.boxes.classes:
         count = np.count_nonzero(truth.boxes.label == truth.boxes.classes.index(_WHEELCHAIR))
         if count:
             message = (
@@ -39,7 +45,8 @@ def find_quirks(levels: Levels, matching_sample: I32) -> Iterator[Finding]:
         fix = "Leave metric_type out."
         yield Finding(LEVELS_REPEATED, "warning", message, fix, metrics_if_fixed=metrics)
 
-    if protocol.name == MISTYPED_NAME:
+    mistyped = protocol.taxonomy.class_range == NAMED[MISTYPED_NAME]["class_range"]
+    if mistyped and MISTYPED_CLASS in protocol.class_range:
         ranges = {**protocol.class_range, MISTYPED_CLASS: MEANT_RANGE_M}
         even = replace(protocol, class_range=ranges)
         truth = replace(truth, removed=removal_reasons(truth.boxes, truth.around, even))
