@@ -19,6 +19,7 @@ from roadtest.formats.tracks.recordings import open_recordings
 from roadtest.formats.tracks.states import headings_of
 from roadtest.geometry.rotations import angle_between
 from roadtest.model.lights import Light
+from roadtest.model.resampling import resample
 
 LAYOUTS = [layouts.levelx, layouts.highd, layouts.sind, layouts.interaction]
 # Each layout's frames in those of the motion, the time of the first, and the step.
@@ -169,7 +170,7 @@ def test_sind_s_meta_file_shows_a_cut_at_a_line_end(tmp_path):
         ("data", "maps/lanelet2/3_site.osm"),
     ],
 )
-def test_each_levelx_release_finds_its_map(data, osm, tmp_path):
+def test_each_levelx_release_finds_its_map(data, osm, tmp_path, capsys):
     layouts.levelx(small_motion(), tmp_path, data, origin=(499_000, -20))
     # In zone 31, (0 N, 3 E) is 500,000 m east and 0 m north.
     text = """<osm><node id="1" lat="0" lon="3"/><node id="2" lat="0.001" lon="3"/>
@@ -180,6 +181,7 @@ def test_each_levelx_release_finds_its_map(data, osm, tmp_path):
         (tmp_path / osm).with_name(other).write_text("")
     points_m = only(tmp_path).road_map.lines.shapes.points_m
     np.testing.assert_allclose(points_m, [[1000, 20], [1000, 130.53]], 0, 1e-3)
+    assert "location3_construction.osm" in capsys.readouterr().err
 
 
 def test_hetrod_s_two_folders_and_origins(tmp_path):
@@ -291,19 +293,101 @@ def test_usual_names_need_no_option_and_scenes_are_apart(tmp_path):
     [
         ("id time x y a b", None, "time does not say its unit.*time_ms=time"),
         ("id time_s x y heading b", None, "heading does not say its unit.*heading_deg=heading"),
-        ("id time_s x y yaw_rad b", None, "yaw_rad reaches 90.*heading_deg"),
+        ("id time_ms x y yaw_rad b", None, "yaw_rad reaches 90.*heading_deg"),
         ("id frame x y a b", None, "hz=30"),
         ("id time_s x y vx b", None, "vy=NAME"),
         ("id time_s east y a b", None, "x=NAME"),
         ("id time_s x y a b", "x=east", "no column east"),
         ("id time_s x y a b", "time=t", "needs a unit"),
         ("id time_s x y a b", "lenght=a", "Did you mean 'length'"),
-        ("id time_s x y a b", "ego=c", "no track 'c'"),
+        ("id time_ms x y a b", "ego=c", "no track 'c'"),
+        ("id time_s x y a b", None, "750 s apart. Name its unit"),
+        ("id time_us x y a b", None, "0.00075 s apart.*thousands marks"),
+        ("id time_ms x y frame b", "hz=30", "hz is for frames"),
     ],
 )
 def test_what_is_unclear_in_an_own_table_is_not_guessed(header, columns, words, tmp_path):
     with pytest.raises(InputError, match=words):
         only(save(tmp_path / "own.csv", header, OWN), columns=columns)
+
+
+def driving(path, **changes):
+    """A car that goes north-west at 10 m/s, logged at 10 Hz."""
+    step = np.arange(20)
+    columns = {"id": 1, "time_s": step / 10, "x": -0.6 * step, "y": 0.8 * step, "class": "car"}
+    columns |= {"vx": -6.0, "vy": 8.0, "heading_deg": 126.87, "length": 4.0, "width": 2.0}
+    columns |= {name: change(columns[name]) for name, change in changes.items()}
+    pl.DataFrame(columns, nan_to_null=True).write_csv(path / "own.csv")
+    return only(path / "own.csv")
+
+
+@pytest.mark.parametrize(
+    ("words", "changes"),
+    [
+        (None, {}),
+        ("0.278 times as fast", dict.fromkeys(("vx", "vy"), lambda mps: 3.6 * mps)),
+        ("0.833 times as fast", {"time_s": lambda s: s * 30 / 25}),
+        ("Are they degrees", dict.fromkeys("xy", lambda m: 24 + m / 111e3)),
+        ("100% of the headings", {"heading_deg": lambda deg: 90 - deg}),
+        ("100% of the headings", {"heading_deg": math.radians}),
+        ("usual length is 400 m", {"length": lambda m: 100 * m}),
+        ("usual speed is 1,000 m/s", dict.fromkeys(("x", "y", "vx", "vy"), lambda m: 100 * m)),
+    ],
+)
+def test_other_units_in_an_own_table_are_noticed(words, changes, tmp_path, capsys):
+    driving(tmp_path, **changes)
+    said = capsys.readouterr().err
+    assert words in said if words else not said
+
+
+def test_a_tracker_s_changing_class_and_size(tmp_path, capsys):
+    changes = {"class": lambda _: ["pedestrian"] + ["bus"] * 19}
+    found = driving(tmp_path, **changes, length=lambda _: np.repeat([np.nan, 10, 13], [2, 6, 12]))
+    assert (found.labels, found.size_lwh_m[0, 0]) == (["bus"], 12)
+    assert found.state_box_lwh_m()[[0, 2, 8], 0].tolist() == [12, 10, 13]
+    assert "class changes in track 1" in capsys.readouterr().err
+
+
+def test_times_rounded_to_single_precision_keep_every_state(tmp_path):
+    found = driving(tmp_path, time_s=lambda s: (s + 100.3).astype(np.float32).astype(float))
+    np.testing.assert_array_equal(resample(found).position_m, found.position_m)
+
+
+def test_no_velocity_is_derived_across_a_gap(tmp_path):
+    rows = [(1, 0, 0, 0), (1, 1, 1, 0), (1, 100, 0, 0), (1, 101, 2, 0)]
+    found = only(save(tmp_path / "own.csv", "id time_s x y", rows))
+    assert found.velocity_mps[:, 0].tolist() == [1, 1, 2, 2]
+
+
+def test_ids_stay_as_they_are_spelled(tmp_path):
+    ids = ["1.000", "1", "007", "7", "1e3", "1000", "NA"]
+    found = only(save(tmp_path / "own.csv", "id time_s x y", [(id, 0, 0, 0) for id in ids]))
+    assert sorted(found.ids) == sorted(ids)
+
+
+def test_a_cut_in_the_last_cell_is_noticed(tmp_path, capsys):
+    path = layouts.interaction(small_motion(), tmp_path)
+    path.write_text(path.read_text()[:-2])
+    only(tmp_path)
+    assert "not cut off" in capsys.readouterr().err
+
+
+def test_a_cut_is_refused_in_any_order_of_rows_and_a_gap_is_not(tmp_path, capsys):
+    path = layouts.levelx(small_motion(), tmp_path)
+    header, *rows = path.read_text().splitlines(keepends=True)
+    path.write_text("".join([header, *rows[:3], *rows[4:]]))
+    assert len(only(tmp_path).frame) == 35
+    assert "lacks 1 row" in capsys.readouterr().err
+    path.write_text("".join([header, *rows[:2:-1]]))
+    with pytest.raises(InputError, match=r"lacks 3 rows .* cut off"):
+        only(tmp_path)
+
+
+def test_a_path_may_end_in_two_dots(tmp_path):
+    folder = layouts.sind(small_motion(), tmp_path).parent
+    (folder / "notes").mkdir()
+    found = only(folder / "notes" / "..")
+    assert (found.name, found.place) == (folder.name, folder.parent.name)
 
 
 def test_info_describes_a_folder_with_an_unreadable_recording(tmp_path):

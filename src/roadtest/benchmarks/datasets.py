@@ -12,7 +12,7 @@ from roadtest.formats.navsim.logs import holds_logs
 from roadtest.formats.navsim.scenes import Scenes, holds_scenes
 from roadtest.formats.nuscenes import store
 from roadtest.formats.tracks.lanelet2 import read_lanelet2
-from roadtest.formats.tracks.own_table import Columns
+from roadtest.formats.tracks.own_columns import Columns
 from roadtest.formats.tracks.recordings import Recordings, open_recordings
 from roadtest.model.road_map import RoadMap
 

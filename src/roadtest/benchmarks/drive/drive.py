@@ -21,7 +21,7 @@ from roadtest.benchmarks.driving.raw import LogScenes, open_logs
 from roadtest.formats.navsim.logs import Logs, holds_logs
 from roadtest.formats.navsim.scenes import Scenes, holds_scenes
 from roadtest.formats.navsim.split import Split, read_split
-from roadtest.formats.tracks.own_table import Columns
+from roadtest.formats.tracks.own_columns import Columns
 from roadtest.formats.tracks.recordings import Recordings, open_recordings
 from roadtest.metrics import closed_loop
 from roadtest.metrics.driving.rules import EC, Rules

@@ -14,7 +14,7 @@ from roadtest.benchmarks.interactions.protocol import Choices
 from roadtest.benchmarks.interactions.run import InteractionsRun
 from roadtest.benchmarks.interactions.statistics import Tally
 from roadtest.benchmarks.interactions.survey import survey
-from roadtest.formats.tracks.own_table import Columns
+from roadtest.formats.tracks.own_columns import Columns
 from roadtest.model.finding import Finding
 
 logger = logging.getLogger("roadtest")

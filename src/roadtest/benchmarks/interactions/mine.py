@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from roadtest.benchmarks.interactions.datasets import Data, map_batches, open_dataset
-from roadtest.formats.tracks.own_table import Columns
+from roadtest.formats.tracks.own_columns import Columns
 from roadtest.metrics.interactions.states import even_us, road_users
 from roadtest.mining import scenarios
 from roadtest.mining.tags import TAGS, find_events

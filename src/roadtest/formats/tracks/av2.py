@@ -25,7 +25,8 @@ _BOXES = "annotations.feather"
 _SCENARIO = re.compile(r"scenario_([0-9a-f-]{36})\.parquet")
 _OBSERVED_FRAMES = 50
 _SCORED, _FOCAL = 2, 3
-_EGO = Ego("AV", "EGO_VEHICLE", (4.877, 2.0, 1.473), (1.34, 0, 0.4))  # Posed by its rear axle.
+# A Ford Fusion without its mirrors, posed by its rear axle.
+_EGO = Ego("AV", "EGO_VEHICLE", (4.869, 1.852, 1.476), (1.339, 0, 0.438))
 _TRANSLATION, _ROTATION = ("tx_m", "ty_m", "tz_m"), ("qw", "qx", "qy", "qz")
 _POSE_CELLS = {"timestamp_ns": Cell.WHOLE, **dict.fromkeys(_TRANSLATION + _ROTATION, Cell.NUMBER)}
 # In sensor logs these are the machines alone. A rider has a box too, and is the road user.

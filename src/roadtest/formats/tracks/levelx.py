@@ -123,7 +123,9 @@ def read_tracks_meta(
             f"{path} lacks {counted(int(lacking[lacking > 0].sum()), 'row')} that "
             f"{meta_path.name} lists, of track {some_of(short)}."
         )
-        if lacking[numbers.argmax()] > 0:
+        # Rows come in any order. Whole tracks that are gone, or gaps, may be the user's choice.
+        spans = tracks.frame[tracks.start[1:] - 1] - tracks.frame[tracks.start[:-1]] + 1
+        if numbers.argmax() not in rows or (spans < meta["numFrames"][rows]).any():
             raise InputError(
                 f"{text} It is cut off: copy it again. If you shortened it yourself, "
                 f"make numFrames in {meta_path.name} agree."
@@ -163,7 +165,10 @@ def _find_map(folder: Path, location: int) -> Path | None:
         for path in sorted(base.glob(pattern))
         if name.fullmatch(path.stem)
     ]
-    return min(found, key=lambda path: len(str(path)), default=None)
+    chosen = min(found, key=lambda path: len(str(path)), default=None)
+    if others := [path.name for path in found if path != chosen]:
+        announce(f"Using the map {chosen}, not {some_of(others)}. To use another, move it away.")
+    return chosen
 
 
 def write_levelx(

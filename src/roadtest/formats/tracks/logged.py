@@ -59,11 +59,9 @@ def logged_recording(
         center_m[:, :2].copy(),
         yaw_of(np.concatenate([seen.map_from_box.rotation_wxyz, own.rotation_wxyz])),
     )
-    state_size_m = tracks.sorted(size_m)
-    changing = (state_size_m != size_m[first][recording.track]).any()
     return replace(
         recording,
         z_m=tracks.sorted(center_m[:, 2].copy()),
-        state_size_lwh_m=np.where(state_size_m > 0, state_size_m, np.nan) if changing else None,
+        state_size_lwh_m=tracks.state_sizes(size_m),
         ego_track=recording.ids.index(ego.id),
     )

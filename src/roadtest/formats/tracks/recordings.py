@@ -14,7 +14,7 @@ from roadtest.base.files import PathLike, reading, user_path
 from roadtest.base.progress import announce
 from roadtest.formats.nuscenes import store
 from roadtest.formats.tracks import av2, nuscenes, own_table
-from roadtest.formats.tracks.own_table import Columns
+from roadtest.formats.tracks.own_columns import Columns
 from roadtest.formats.tracks.part import Part, Reader
 from roadtest.model.recording import Recording
 
@@ -60,6 +60,8 @@ def open_recordings(
     if isinstance(path, Recordings):
         return path
     root = user_path(path)
+    if ".." in root.parts:  # Readers go by the names of the folders above a file.
+        root = Path(os.path.normpath(root.absolute()))
     if store.holds_versions(root):
         return Recordings(root, nuscenes.scenes_of(store.open(root, version)))
     with reading(root):
@@ -77,7 +79,8 @@ def open_recordings(
     parts = found[0] if found else own_table.find(files, columns)
     if not parts:
         tables = sorted({file.parents[1] for file in files if file.name == "scene.json"})
-        remedy = f"Try {some_of(tables)}." if tables else "Unpack the dataset's archives there."
+        remedy = "Unpack the dataset's archives, or save your own table as .csv or .parquet."
+        remedy = f"Try {some_of(tables)}." if tables else remedy
         raise InputError(f"{root} holds no data in a format that roadtest reads. {remedy}")
     if version is not None:
         raise InputError(f"{root} is {parts[0].format}, which has no versions to choose from.")

@@ -10,7 +10,7 @@ import numpy as np
 from roadtest.base.arrays import I64
 from roadtest.base.errors import InputError
 from roadtest.formats.tracks.states import group_rows, stamped_frames
-from roadtest.formats.tracks.table import Cell, Table, read_table
+from roadtest.formats.tracks.table import Cell, Table, read_table, warn_if_unfinished
 from roadtest.model.recording import Recording
 
 _MOTION = ("timestamp_ms", "x", "y", "vx", "vy")
@@ -21,7 +21,9 @@ def read_states(path: Path, yaw: str | None, **flags: Cell) -> Table:
     cells = {"track_id": Cell.TEXT, "frame_id": Cell.WHOLE, "agent_type": Cell.TEXT}
     cells.update(dict.fromkeys(_MOTION, Cell.NUMBER), **flags)
     cells.update(dict.fromkeys([yaw, "length", "width"] if yaw else [], Cell.NUMBER_OR_EMPTY))
-    return read_table(path, cells, [name for name in flags if name != "case_id"])
+    table = read_table(path, cells, [name for name in flags if name != "case_id"])
+    warn_if_unfinished(table.header)
+    return table
 
 
 class States:

@@ -12,6 +12,7 @@ from roadtest.base.arrays import F64, I64, Array, group_of_rows
 from roadtest.base.errors import InputError
 from roadtest.formats.tracks.classes import kinds_of
 from roadtest.model.recording import Recording
+from roadtest.model.resampling import SLOWEST_US
 
 STILL_MPS = 0.2  # Below this, the direction of a velocity is noise.
 _MOST_FRAMES = 10_000_000
@@ -77,6 +78,13 @@ class Tracks:
             velocity_mps,
         )
 
+    def state_sizes(self, size_lwh_m: F64) -> F64 | None:
+        """Sizes by row as a `Recording` holds them: None if each track keeps its own."""
+        size_m = np.nan_to_num(self.sorted(size_lwh_m))
+        steady = (size_m[1:] == size_m[:-1]).all(axis=1)
+        steady[self.start[1:-1] - 1] = True
+        return None if steady.all() else np.where(size_m > 0, size_m, np.nan)
+
     def _completed(self, given: F64 | None, derive: Callable[[], F64]) -> F64:
         if given is None:
             return derive()
@@ -133,10 +141,16 @@ def stamped_frames(number: I64, time_ms: F64, where: Where) -> tuple[I64, I64]:
 
 
 def velocities_of(start: I64, time_us: I64, position_m: F64) -> F64:
-    """From the states before and after in the track. A track of one state stands still."""
+    """From the states before and after in the track, but not from one that is across a gap.
+
+    A track of one state stands still.
+    """
     rows, track = np.arange(len(time_us)), group_of_rows(start)
     before = np.maximum(rows - 1, start[track])
     after = np.minimum(rows + 1, start[track + 1] - 1)
+    back_us, on_us = time_us - time_us[before], time_us[after] - time_us
+    before = np.where((back_us > 5 * on_us + SLOWEST_US) & (on_us > 0), rows, before)
+    after = np.where((on_us > 5 * back_us + SLOWEST_US) & (back_us > 0), rows, after)
     elapsed_s = np.maximum(time_us[after] - time_us[before], 1) / 1e6
     moved_m = position_m.take(after, axis=0) - position_m.take(before, axis=0)
     velocity_mps: F64 = moved_m / elapsed_s[:, None]

@@ -10,6 +10,7 @@ import csv
 import enum
 import functools
 import itertools
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ import numpy as np
 from roadtest.base.arrays import F64, I64, Array
 from roadtest.base.errors import InputError, counted, shortened, some_of
 from roadtest.base.files import read_head, reading, replacing, writing
+from roadtest.base.progress import announce
 
 if TYPE_CHECKING:
     import polars as pl
@@ -165,6 +167,14 @@ def read_rows(
     return table
 
 
+def warn_if_unfinished(header: Header) -> None:
+    """For tables whose rows nothing counts. A cut in the last cell leaves a valid number."""
+    with reading(header.path), header.path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        if header.line and file.read() != b"\n":
+            announce(f"Warning: {header.path} has no last line end. Check that it is not cut off.")
+
+
 def write_table(path: Path, columns: Mapping[str, Any]) -> None:
     """CSV, with an empty cell for NaN. A single value stands for a whole column.
 
@@ -282,8 +292,9 @@ def _typed(table: Table, name: str, cell: Cell) -> pl.Series:
 
     column = values = table._columns[name]
     if cell in (Cell.TEXT, Cell.TEXT_OR_EMPTY):
-        values = column.cast(pl.String)
-        if values.head(1).str.contains(_POINTED).any():  # Ids that were saved as 7.0.
+        values = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
+        # Ids that were saved as 7.0. Among others, 1.000 may be a thousand.
+        if all(part.str.contains(_POINTED).all() for part in (values.head(1), values)):
             values = values.str.replace(_POINTED, "${1}")
         if cell is Cell.TEXT_OR_EMPTY or not values.null_count():
             return values
