@@ -155,15 +155,10 @@ class _Rows:
         if self._classes is None:
             return ["vehicle"] * len(tracks.ids)
         codes, classes = tracks.sorted(self._classes[0][rows]), self._classes[1]
-        own = codes[tracks.start[:-1]]
-        changing = np.unique(
-            group_of_rows(tracks.start)[codes != own.repeat(np.diff(tracks.start))]
-        )
+        own = np.minimum.reduceat(codes, tracks.start[:-1])
+        changing = np.flatnonzero(own != np.maximum.reduceat(codes, tracks.start[:-1]))
         for track in changing:
-            found, counts = np.unique(
-                codes[slice(*tracks.start[track : track + 2])], return_counts=True
-            )
-            own[track] = found[counts.argmax()]
+            own[track] = np.bincount(codes[slice(*tracks.start[track : track + 2])]).argmax()
         if len(changing) and not self._changes_told:
             self._changes_told = True
             announce(
