@@ -55,6 +55,8 @@ def main() -> None:
         parser.error("--peer-scenes is for lt3d, and 1 or more")
     job.peer, job.protocol = PEERS[job.task], None
     if job.task == "lt3d":
+        if job.data is None:
+            parser.error("lt3d needs --data and --results: the fork has only the built-in splits")
         job.task, job.protocol = "detection", "lt3d"
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
@@ -66,8 +68,6 @@ def main() -> None:
             job.data, job.results = town_files.write_detection_example(town, scratch)
             if job.task == "tracking":
                 job.results = town_files.write_tracking_example(town, scratch)
-            if job.protocol:
-                job.results.write_text(job.results.read_text().replace('"pedestrian"', '"adult"'))
             job.version, job.split = town_files.VERSION, town_files.SPLIT
         compare(job, scratch)
 

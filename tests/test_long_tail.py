@@ -129,8 +129,6 @@ def test_levels_are_heights():
         [3, 3, 3, 0, 3],
         [3, 3, 3, 3, 0],
     ]
-    forest = Taxonomy(dict.fromkeys("abc", 1), {"a": "x", "b": "x", "c": "y"})
-    assert forest.lca.tolist() == [[0, 1, 2], [1, 0, 2], [2, 2, 0]]
     assert LT3D.nodes[17:] == ("barrier", "vehicle", "pedestrian", "movable", "object")
 
 
@@ -241,6 +239,7 @@ def test_config_reads_back(protocol, tmp_path):
     ("change", "message"),
     [
         ({"parents": {**DEEP["parents"], "object": "person"}}, "circle"),
+        ({"parents": {**DEEP["parents"], "child": "Person"}}, "several roots: 'Person'"),
         ({"parents": {**DEEP["parents"], "child": "adult"}}, "'adult' is also a parent"),
         ({"parents": {**DEEP["parents"], "persn": "living"}}, "Did you mean 'person'"),
         ({"parents": {"child": "person"}}, "lacks the class 'adult'"),

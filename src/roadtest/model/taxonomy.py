@@ -73,9 +73,8 @@ class Taxonomy:
 
     @cached_property
     def depth(self) -> int:
-        """The level at which all classes meet. Several roots meet one level above the highest."""
-        roots = [name for name in self.nodes if name not in self.parents]
-        return max(self.heights.values(), default=0) + (len(roots) > 1)
+        """The level at which all classes meet: 1 if there is no tree."""
+        return max(self.heights.values(), default=1)
 
     @cached_property
     def lca(self) -> U8:
@@ -127,6 +126,12 @@ class Taxonomy:
                 )
             if self.parents and name not in self.parents:
                 raise InputError(f"parents lacks the class {shortened(name)!r}. Give its parent.")
+        roots = [repr(name) for name in self.heights if name not in self.parents]
+        if len(roots) > 1:  # Often a misspelt parent, which would part a class from its siblings.
+            raise InputError(
+                f"parents has several roots: {some_of(roots, 10)}. Check their spelling, or give "
+                'them one parent, such as "object".'
+            )
 
     def _check_groups(self) -> None:
         for group, names in self.groups.items():
