@@ -8,6 +8,7 @@ from driving_support import CASE_FOLDERS, assert_column, assert_same_table
 from support import TOLERANCE, command
 
 import roadtest
+from roadtest.benchmarks.driving.job import Job
 from roadtest.formats.navsim.split import read_split
 from roadtest.geometry.rotations import angle_between
 from roadtest.metrics.driving.rules import EC, V1, V2, WAIVABLE
@@ -74,9 +75,7 @@ def test_two_frame_comfort(case):
 def test_states_flags_and_reactive_vehicles(case):
     with np.load(case.folder / "expected.states.npz") as arrays:
         expected = dict(arrays)
-    job = roadtest.score_driving(
-        case.first_stage(0), case.scenes, traffic="reactive", maps=case.maps
-    ).job
+    job = Job.of(case.scenes, None, "reactive", case.maps)
     rollouts = 0
     for token in {key.split("/")[0] for key in expected}:
         plans = expected[f"{token}/plans"]
