@@ -155,6 +155,28 @@ def test_pdm_vru_moves_away_from_a_scooter_that_drifts_into_its_side(side):
     assert choice(seen(others=scooter)).plan.pose[0, 1] == 0
 
 
+@pytest.mark.parametrize(("left_m", "kept_m"), [(0.4, 0.4), (-0.9, -0.6)])
+def test_pdm_vru_keeps_its_place_in_the_lane(left_m, kept_m):
+    observation = seen()
+    observation.now.ego[1] = left_m
+    planner = replace(PDM_VRU, offsets_m=(0,))
+    np.testing.assert_allclose(choice(observation, planner).plan.pose[:, 1], kept_m)
+
+
+def test_closeness_is_the_worst_moment_and_half_of_all_moments():
+    """A scooter rides beside, at half the margin. Both are placed every 0.2 s for 4 s."""
+    beside_m = PACIFICA.width_m / 2 + 0.35 + 0.5
+    plain = PdmPlanner(offsets_m=(0,), speed_shares=(1,))
+    scores = [
+        choice(seen(others=[(TWO_WHEELER, 1.0, beside_m, LIMIT_MPS, 0)]), planner).scores
+        for planner in (plain, replace(plain, vru_weight=2))
+    ]
+    moments = 0.5**2 * np.exp(-0.2 * np.arange(1, 21) / 2)
+    np.testing.assert_allclose(
+        scores[1] / scores[0], np.exp(-2 * (moments[0] + moments.sum() / 10))
+    )
+
+
 @pytest.mark.parametrize(
     "settings",
     [{"speed_shares": ()}, {"speed_shares": (0, 1)}, {"headway_s": -1}, {"offsets_m": (np.nan,)}],

@@ -12,7 +12,7 @@ import shapely
 
 from roadtest.base.arrays import F64, I32, I64
 from roadtest.base.errors import InputError
-from roadtest.geometry.plane import placed
+from roadtest.geometry.plane import placed, relative
 from roadtest.geometry.shapes import Shapes
 from roadtest.kernels.rectangles import Rectangle
 from roadtest.maps.patch import as_polygons
@@ -70,17 +70,19 @@ class PdmPlanner(Settings):
 
 
 PDM_VRU = PdmPlanner(
-    offsets_m=(0.0, -0.3, 0.3, -0.7, 0.7, -1.2, 1.2),
-    speed_shares=(0.3, 0.7, 1.0),
+    # It holds its line, on which riders count, and gives way by small steps.
+    offsets_m=(0.0, -0.25, 0.25, -0.6, 0.6),
+    keeps_place_m=0.6,
+    offset_weight=0.3,
     # It keeps up with the traffic, since a car that lags is overtaken within its lane.
+    speed_shares=(0.3, 0.7, 1.0),
     least_gap_m=2.0,
     headway_s=1.1,
-    acceleration_mps2=1.8,
+    acceleration_mps2=2.0,
     most_two_wheelers=40,
     vru_true_velocity=True,
     vru_weight=3.0,
-    vru_margin_m=2.0,
-    follows_faster_vrus=False,
+    vru_margin_m=1.4,
 )
 
 
@@ -96,7 +98,8 @@ class PdmDriver:
     def __init__(self, settings: Settings, variant: Variant, seen: Observation) -> None:
         network, ego, steps = network_of(seen.road_map), seen.now.ego, variant.rules.steps
         self._settings, self._variant, self._network = settings, variant, network
-        self.route, center = way_from(network, seen.route, ego, box_around(ego, seen.vehicle))
+        box = box_around(ego, seen.vehicle)
+        self.route, center = way_from(network, seen.route, ego, box)
         self.lanes = RouteLanes.of(network, self.route)
         if not len(center):
             raise InputError(
@@ -112,14 +115,11 @@ class PdmDriver:
         red, entered = np.zeros((2, len(area)), np.bool_)
         lights = RouteLights(listed, area, center_m, red, entered, np.empty_like(area))
         forecast = Forecast.empty(steps + 1 + _LOOK_AHEAD_STEPS, settings)
-        self._situation = Situation(
-            forecast,
-            lights,
-            network.areas,
-            seen.vehicle,
-            settings.driver,
-            bool(settings.follows_faster_vrus),
-        )
+        self._situation = Situation(forecast, lights, network.areas, seen.vehicle, settings.driver)
+        if settings.keeps_place_m:
+            center = _moved_over(center, box, settings.keeps_place_m)
+        offset_m = np.repeat(settings.offsets_m, len(settings.speed_shares))
+        self._preference = np.exp(-settings.offset_weight * offset_m**2)
         self._proposals = Proposals.along(
             center, settings, variant.plan_steps, len(forecast.kind), len(area)
         )
@@ -129,12 +129,8 @@ class PdmDriver:
         self._after_us = STEP_US * np.arange(variant.plan_steps + 1)
 
     def choose(self, now: Moment) -> Choice:
-        situation, proposals, variant, ego = (
-            self._situation,
-            self._proposals,
-            self._variant,
-            now.ego,
-        )
+        situation, proposals, variant = self._situation, self._proposals, self._variant
+        ego = now.ego
         box, steps = box_around(ego, situation.vehicle), variant.rules.steps
         self._look(now, box)
         limit_mps = float(self._network.graph.limit_mps[current_lane(self.lanes, ego, box)])
@@ -187,11 +183,18 @@ class PdmDriver:
         terms[COMFORT], terms[HC] = passed(comfort_step), np.ones(len(comfort_step))
         gained_m, gates = progress_m(self.center_line, boxes), gate(rules, terms)
         terms[EP] = relative_progress(rules, gained_m, gates, np.zeros(1), batch_wide=True)
-        scores, settings = total(rules, terms), self._settings
+        scores, settings = total(rules, terms) * self._preference, self._settings
         if settings.vru_weight:
             near = closeness(boxes, forecast, settings.vru_margin_m, settings.vru_foresight_s)
             scores *= np.exp(-settings.vru_weight * near)
         return scores, met.collision_step
+
+
+def _moved_over(center: F64, box: Rectangle, most_m: float) -> F64:
+    """The line, moved sideways towards the box's centre."""
+    nearest = center[np.hypot(center[:, 0] - box.x, center[:, 1] - box.y).argmin()]
+    left_m = relative(nearest, np.array([box.x, box.y, 0]))[1]
+    return placed(center, np.array([0, min(max(left_m, -most_m), most_m), 0]))
 
 
 def _emergency_mps(ego: F64, center_m: float) -> float:

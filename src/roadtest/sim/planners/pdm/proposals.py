@@ -17,7 +17,7 @@ from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.polylines import between, locate, project
 from roadtest.kernels.rectangles import Rectangle, rectangle_at, seen_from, slid
 from roadtest.kernels.tree_order import Tree
-from roadtest.model.scenario import HEADING, VEHICLE, VX, Vehicle, X, Y
+from roadtest.model.scenario import HEADING, VX, Vehicle, X, Y
 from roadtest.sim.corridors import NO_POLYGON, gap_within_m
 from roadtest.sim.idm import Driver, idm_acceleration
 from roadtest.sim.planners.pdm.corridor import (
@@ -36,7 +36,7 @@ from roadtest.sim.planners.pdm.forecast import (
 )
 from roadtest.sim.planners.pdm.settings import STEP_S, Settings
 
-_LEAST_STATION_M, _DRAWING_AWAY_MPS = 1e-5, 0.5
+_LEAST_STATION_M = 1e-5
 _START, _STATION, _SPEED, _LEAD_STATION, _LEAD_SPEED, _LEAD_REAR = range(6)
 
 
@@ -85,7 +85,6 @@ class Situation(NamedTuple):
     areas: Polygons
     vehicle: Vehicle
     driver: Driver
-    follows_faster_vrus: bool
 
 
 @inlined
@@ -120,7 +119,7 @@ def _leader(
 
     Also whether the step's obstacles are ranked by now. Ties are common, at 0.
     """
-    forecast, lights, areas, vehicle, _, _ = situation
+    forecast, lights, areas, vehicle, _ = situation
     nearest_m, lead_mps, leader, rank = math.inf, math.nan, 0, found.tree.rank
     for at in range(count):
         if not found.obstacle_m[at] > found.state[plan, _STATION]:
@@ -135,12 +134,6 @@ def _leader(
         reach_m = nearest_m + ego.half_length + ego.half_width
         if abs(ahead_m) > reach_m + box.half_length or abs(left_m) > reach_m + box.half_width:
             continue
-        along_mps = math.nan
-        if other >= 0:
-            along_mps = forecast.speed_mps[other] * (box.cos * ego.cos + box.sin * ego.sin)
-            leaves = along_mps > found.state[plan, _SPEED] + _DRAWING_AWAY_MPS
-            if leaves and forecast.kind[other] != VEHICLE and not situation.follows_faster_vrus:
-                continue
         gap_m = gap_within_m(ego, box, areas, area, nearest_m)
         wins = gap_m < nearest_m
         if gap_m == nearest_m:
@@ -148,7 +141,9 @@ def _leader(
                 rank_obstacles(forecast, lights, areas, step, found.tree)
             ranked, wins = True, rank[_leaf(lights, other)] < rank[_leaf(lights, leader)]
         if wins:
-            nearest_m, lead_mps, leader = gap_m, along_mps, other
+            nearest_m, lead_mps, leader = gap_m, math.nan, other
+            if other >= 0:
+                lead_mps = forecast.speed_mps[other] * (box.cos * ego.cos + box.sin * ego.sin)
     return nearest_m, lead_mps, ranked
 
 

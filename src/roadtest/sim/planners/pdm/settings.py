@@ -14,7 +14,8 @@ from roadtest.model.road_map import Layer
 from roadtest.sim.idm import Driver
 
 STEP_S, STEP_US = 0.1, 100_000
-_MOST_PROPOSALS = 1000
+_MOST_PROPOSALS, _SMALLEST, _LARGEST = 1000, 0.001, 200
+_MAY_BE_ZERO = ("headway_s", "most_two_wheelers", "vru_weight", "keeps_place_m", "offset_weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +57,8 @@ class Settings:
     vru_weight: float = 0.0  # Of passing one closely, whoever would be at fault.
     vru_margin_m: float = 1.0  # The gap at which that ceases to count.
     vru_foresight_s: float = 2.0  # In which it fades by a factor e.
-    follows_faster_vrus: bool = True  # Whether it brakes for one that is drawing away.
+    keeps_place_m: float = 0.0  # How far the paths move over to where in its lane the ego starts.
+    offset_weight: float = 0.0  # Of a path's squared offset.
     variant: Variant | None = None  # By default nuPlan's in closed loop, and otherwise NAVSIM 2's.
 
     def __post_init__(self) -> None:
@@ -66,13 +68,11 @@ class Settings:
                 f"Give at least one of each, and at most {_MOST_PROPOSALS:,} pairs."
             )
         for name, value in vars(self).items():
-            may_be_zero = name in ("offsets_m", "headway_s", "most_two_wheelers", "vru_weight")
-            numbers = np.abs(value) if name == "offsets_m" else np.array(value)
-            if name not in ("variant", "vru_true_velocity", "follows_faster_vrus") and not np.all(
-                (numbers >= 0 if may_be_zero else numbers > 0) & (numbers < 1000)
-            ):
-                least = "" if name == "offsets_m" else " from 0" if may_be_zero else " above 0"
-                raise InputError(f"PDM's {name} is {value}. Give numbers{least} under 1,000.")
+            if name in ("variant", "vru_true_velocity"):
+                continue
+            least = -_LARGEST if name == "offsets_m" else 0 if name in _MAY_BE_ZERO else _SMALLEST
+            if not all(least <= number <= _LARGEST for number in np.ravel(value)):
+                raise InputError(f"PDM's {name} is {value}. Give {least:g} to {_LARGEST:g}.")
 
     @property
     def driver(self) -> Driver:
