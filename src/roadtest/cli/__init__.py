@@ -8,7 +8,7 @@ import typer
 
 from roadtest.base.errors import InputError
 from roadtest.base.version import __version__
-from roadtest.cli import convert, demo, drive, info, interactions, label, score
+from roadtest.cli import convert, demo, drive, info, interactions, label, predict, score, train
 
 app = typer.Typer(
     add_completion=False,
@@ -20,10 +20,13 @@ app = typer.Typer(
 app.command()(convert.convert)
 app.command()(demo.demo)
 app.command()(drive.drive)
+app.command()(train.generate)
 app.command()(info.info)
 app.command()(interactions.interactions)
 app.command()(label.label)
+app.command()(predict.predict)
 app.add_typer(score.app, name="score")
+app.add_typer(train.app, name="train")
 
 
 def _print_version(asked: bool) -> None:

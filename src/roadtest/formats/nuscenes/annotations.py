@@ -31,7 +31,7 @@ ANNOTATION_NEEDS = {
         *("translation", "size", "rotation", "prev", "next", "num_lidar_pts", "num_radar_pts"),
     ],
 }
-_LIDAR_CHANNELS = ("LIDAR_TOP", "LIDAR_CONCAT")  # T4 merges its lidars into the second.
+LIDAR_CHANNELS = ("LIDAR_TOP", "LIDAR_CONCAT")  # T4 merges its lidars into the second.
 _LONGEST_STEP_S = 1.5
 _TABLE = "sample_annotation"
 
@@ -102,7 +102,7 @@ def lidar_poses(store: Store, samples: I64) -> tuple[Poses, Poses]:
         token = store.texts("sample", "token", samples[frames < 0][:1])[0]
         raise InputError(
             f"{store.path('sample_data')}: {counted(int((frames < 0).sum()), 'sample')}, such as "
-            f"{token!r}, without a {_LIDAR_CHANNELS[0]} key frame. Its ego pose is where ranges "
+            f"{token!r}, without a {LIDAR_CHANNELS[0]} key frame. Its ego pose is where ranges "
             "are measured from: add the records, or choose a split without these samples."
         )
 
@@ -139,7 +139,7 @@ def _lidar_frames(store: Store) -> I64:
     calibration = linked(store, "sample_data", "calibrated_sensor_token", keys)
     sensor = linked(store, "calibrated_sensor", "sensor_token", calibration)
     frames = np.full(store.count("sample"), -1, np.int64)
-    for channel in reversed(_LIDAR_CHANNELS):
+    for channel in reversed(LIDAR_CHANNELS):
         rows = keys[np.array([name == channel for name in channels], bool)[sensor]]
         frames[sample[rows]] = rows  # Of two key frames the last stays, as in the devkit.
     return frames
