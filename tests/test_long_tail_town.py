@@ -1,4 +1,6 @@
 import hashlib
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -91,3 +93,17 @@ def test_a_scene_depends_on_the_seed_alone(tmp_path):
     assert first != val_scans("c", train_scenes=1, seed=1)
     with pytest.raises(InputError, match="not empty"):
         val_scans("a")
+
+
+def test_generating_needs_no_torch_and_training_says_that_it_does(tmp_path):
+    def without_torch(*words):
+        program = "import sys; sys.modules['torch'] = None; from roadtest.cli import main; main()"
+        return subprocess.run(
+            [sys.executable, "-c", program, *words], capture_output=True, text=True
+        )
+
+    assert without_torch("generate", tmp_path, "--train-scenes=1", "--val-scenes=1").returncode == 0
+    refused = without_torch("train", "detector", "--data", tmp_path, "--out", tmp_path / "a.npz")
+    assert refused.returncode == 2
+    assert refused.stderr.startswith("error: ")
+    assert refused.stderr.endswith("pip install 'roadtest[torch]'\n")

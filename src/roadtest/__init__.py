@@ -56,6 +56,7 @@ __all__ = [
     "score_driving",
     "score_plans",
     "score_tracking",
+    "write_long_tail_town",
     "write_submission",
 ]
 
@@ -103,6 +104,7 @@ if TYPE_CHECKING:
     from roadtest.sim.planners.idm import IdmPlanner
     from roadtest.sim.planners.pdm import PdmPlanner
     from roadtest.sim.planners.protocol import Planner
+    from roadtest.synth.long_tail.dataset import write_long_tail_town
 else:
     # Imported on first use, so that `roadtest --help` does not wait for NumPy.
     _HOMES = {
@@ -153,12 +155,13 @@ else:
         "score_driving": "benchmarks.driving.score",
         "score_plans": "benchmarks.driving.plans",
         "score_tracking": "benchmarks.tracking.score",
+        "write_long_tail_town": "synth.long_tail.dataset",
         "write_submission": "formats.navsim.submission",
     }
 
     def __getattr__(name: str) -> object:
-        if name == "compat":
-            return import_module("roadtest.compat")
+        if name in ("compat", "nn"):
+            return import_module(f"roadtest.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'roadtest' has no attribute {name!r}")
         return getattr(import_module(f"roadtest.{_HOMES[name]}"), name)

@@ -1,5 +1,4 @@
 """Networks and their training. No other package imports torch."""
-# ruff: noqa: E402
 
 from importlib.util import find_spec
 

@@ -84,9 +84,8 @@ def run_ablation(
     val = choose_split(data, val_split, version, "val")
 
     def score(results: PathLike) -> DetectionRun:
-        return score_detection(
-            results, val.store, split=val.samples, protocol=rules, workers=workers
-        )
+        split = val.name if val_split is None else val_split
+        return score_detection(results, val.store, split=split, protocol=rules, workers=workers)
 
     def record(name: str, boxes: Boxes, *used: str) -> DetectionRun:
         write_results(folder / f"{name}.json", boxes, meta_of(*used))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from roadtest.base.arrays import F64, Array, Mask
+from roadtest.base.arrays import F64, Array
 from roadtest.base.parallel import parallel_map
 from roadtest.base.progress import progress
 from roadtest.geometry.plane import seen_from
@@ -75,17 +75,17 @@ class RareObjects:
             outline = rectangle_at(box[POSE], *box[SIZE][:2])
             if meeting(outline, boxes[:, POSE], boxes[:, SIZE].copy()).any():
                 continue
-            there = _points_of(box * (np.arange(len(box)) < VELOCITY.start), patch.points)
+            there = _points_of(box, patch.points, moving=False)
             if not (there[:, 2] > box[Z] - box[SIZE][2] / 2 + _GROUND_M).any():
                 patch = Patch(np.vstack([patch.points, thing.points]), np.vstack([boxes, box]))
         return patch
 
 
-def _points_of(box: F64, points: Array) -> Array:
+def _points_of(box: F64, points: Array, moving: bool = True) -> Array:
     """Those in the box, which was elsewhere in older sweeps if it moves."""
-    velocity_mps = np.nan_to_num(box[VELOCITY])
+    velocity_mps = np.nan_to_num(box[VELOCITY]) * moving
     reach_m = math.hypot(*box[SIZE][:2]) / 2 + math.hypot(*velocity_mps)
     near = cut(points, turning(0.0), box[:2] - reach_m, 2 * reach_m)
     local_m = seen_from(box[POSE], near[:, :2] + near[:, 4:] * velocity_mps)
-    inside: Mask = (np.abs(np.column_stack([local_m, near[:, 2] - box[Z]])) <= box[SIZE] / 2).all(1)
-    return near[inside]
+    inside = (np.abs(np.column_stack([local_m, near[:, 2] - box[Z]])) <= box[SIZE] / 2).all(1)
+    return near.compress(inside, axis=0)

@@ -28,7 +28,8 @@ def pillars_of(points: Array, grid: Grid) -> Array:
     image = np.zeros((grid.rows, grid.columns, FEATURES), np.float32)
     count = np.zeros(image.shape[:2], np.float32)
     points = np.ascontiguousarray(points, np.float32).reshape(len(points), 5)
-    _gather(points, *map(float, (*grid.corner_m, grid.cell_m)), image, count)
+    x0_m, y0_m = map(float, grid.corner_m)
+    _gather(points, x0_m, y0_m, float(grid.cell_m), image, count)
     return image
 
 

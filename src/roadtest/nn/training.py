@@ -184,7 +184,7 @@ def _resume(
 
 def _flat(settings: dict[str, Any]) -> dict[str, str]:
     """As text, in which the order of classes counts."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for group, values in settings.items():
         flat.update(values if isinstance(values, dict) else {group: values})
     return {name: json.dumps(value) for name, value in flat.items()}

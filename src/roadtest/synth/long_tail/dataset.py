@@ -84,7 +84,8 @@ def _drive(root: Path, name: str, start_us: int, random: np.random.Generator) ->
     """Make a scene, write its scans, and label what is near."""
     scene = make_scene(random, _SCAN_US[-1] / 1e6)
     labelled = np.isin(scene.names, LT3D.classes)
-    egos, samples, tracks, distances = [], [], [], []
+    samples: list[Boxes] = []
+    egos, tracks, distances = [], [], []
     for index, elapsed_us in enumerate(_SCAN_US.tolist()):
         pose = scene.poses_at(elapsed_us / 1e6)
         sway = Pose.of(rotation_wxyz=[1, *random.normal(0, _SWAY_RAD / 2, 2), 0])

@@ -68,7 +68,7 @@ class _Plan:
 
     def size_of(self, build: Build) -> F64:
         whole, each = self.random.normal(), self.random.normal(size=3)
-        size_m: F64 = build.size_lwh_m * np.exp(build.spread * (0.8 * whole + 0.6 * each))
+        size_m: F64 = np.exp(build.spread * (0.8 * whole + 0.6 * each)) * build.size_lwh_m
         return size_m
 
     def add(
