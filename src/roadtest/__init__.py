@@ -13,11 +13,15 @@ __all__ = [
     "DetectionRun",
     "Detections",
     "DrivingRun",
+    "FilterSettings",
     "Finding",
+    "Fusion",
     "IdmPlanner",
+    "ImageBoxes",
     "InputError",
     "InteractionsRun",
     "Labels",
+    "LateSettings",
     "Layer",
     "MapIndex",
     "Observation",
@@ -41,6 +45,8 @@ __all__ = [
     "convert",
     "draw_sample",
     "drive",
+    "filter_by_camera",
+    "fuse",
     "interactions",
     "label",
     "maneuvers",
@@ -75,6 +81,8 @@ if TYPE_CHECKING:
     from roadtest.benchmarks.driving.raw import open_logs
     from roadtest.benchmarks.driving.run import DrivingRun
     from roadtest.benchmarks.driving.score import score_driving
+    from roadtest.benchmarks.fusion.run import Fusion, fuse
+    from roadtest.benchmarks.fusion.settings import FilterSettings, LateSettings
     from roadtest.benchmarks.interactions.measure import interactions
     from roadtest.benchmarks.interactions.mine import maneuvers, mine
     from roadtest.benchmarks.interactions.run import InteractionsRun
@@ -87,12 +95,14 @@ if TYPE_CHECKING:
     from roadtest.formats.nuscenes.map_expansion import open_map
     from roadtest.formats.nuscenes.store import Store
     from roadtest.formats.tracks.recordings import Recordings, open_recordings
+    from roadtest.fusion.filtering import filter_by_camera
     from roadtest.maps.index import MapIndex
     from roadtest.maps.patch import Patch
     from roadtest.metrics.interactions.collision import measure_pairs
     from roadtest.model.boxes import Boxes
     from roadtest.model.episode import Observation
     from roadtest.model.finding import Finding
+    from roadtest.model.images import ImageBoxes
     from roadtest.model.recording import Recording
     from roadtest.model.resampling import resample
     from roadtest.model.road_map import Layer, RoadMap
@@ -114,10 +124,14 @@ else:
         "DetectionRun": "benchmarks.detection.run",
         "Detections": "benchmarks.detection.batches",
         "DrivingRun": "benchmarks.driving.run",
+        "FilterSettings": "benchmarks.fusion.settings",
         "Finding": "model.finding",
+        "Fusion": "benchmarks.fusion.run",
         "IdmPlanner": "sim.planners.idm",
+        "ImageBoxes": "model.images",
         "InteractionsRun": "benchmarks.interactions.run",
         "Labels": "formats.navsim.labels",
+        "LateSettings": "benchmarks.fusion.settings",
         "Layer": "model.road_map",
         "MapIndex": "maps.index",
         "Observation": "model.episode",
@@ -140,6 +154,8 @@ else:
         "convert": "benchmarks.convert.run",
         "draw_sample": "report.sensors",
         "drive": "benchmarks.drive.drive",
+        "filter_by_camera": "fusion.filtering",
+        "fuse": "benchmarks.fusion.run",
         "interactions": "benchmarks.interactions.measure",
         "label": "benchmarks.driving.label",
         "maneuvers": "benchmarks.interactions.mine",

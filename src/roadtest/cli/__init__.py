@@ -8,7 +8,18 @@ import typer
 
 from roadtest.base.errors import InputError
 from roadtest.base.version import __version__
-from roadtest.cli import convert, demo, drive, info, interactions, label, predict, score, train
+from roadtest.cli import (
+    convert,
+    demo,
+    drive,
+    fuse,
+    info,
+    interactions,
+    label,
+    predict,
+    score,
+    train,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -21,6 +32,7 @@ app.command()(convert.convert)
 app.command()(demo.demo)
 app.command()(drive.drive)
 app.command()(train.generate)
+app.command()(fuse.fuse)
 app.command()(info.info)
 app.command()(interactions.interactions)
 app.command()(label.label)

@@ -18,6 +18,7 @@ import numpy as np
 from roadtest.base.arrays import I64, coded, starts_of
 from roadtest.base.errors import InputError, shortened, some_of
 from roadtest.base.files import replacing, writing
+from roadtest.base.parallel import parallel_map
 from roadtest.formats.json_columns import NAN_TEXT, encodable, float_column, with_nan, without_nan
 from roadtest.formats.json_pieces import Document, FalseSeam, Layout, parse_pieces, too_deep
 from roadtest.formats.nuscenes.result_box import Flaw, ResultBox, Task, TrackBox, field_in, repaired
@@ -33,6 +34,7 @@ _LAYOUT = Layout(
     shape='{"meta": {...}, "results": {sample token: [box, ...]}}',
 )
 _MOST_META_LEVELS = 100
+_PART_BOXES, _PARALLEL_BOXES = 2500, 200_000  # In writing. A part fits a worker's pipe.
 
 
 @dataclass(eq=False)
@@ -72,14 +74,32 @@ def meta_of(*used: str) -> dict[str, bool]:
     return {f"use_{name}": name in used for name in ("camera", "lidar", "radar", "map", "external")}
 
 
-def write_results(path: Path, boxes: Boxes, meta: Mapping[str, Any]) -> None:
+def write_results(
+    path: Path, boxes: Boxes, meta: Mapping[str, Any], workers: int | None = 1
+) -> None:
     """Write boxes that are in the global frame: for tracking if they have ids."""
+    start = boxes.sample_start
+    cuts = np.unique(
+        np.r_[0, np.searchsorted(start, range(0, len(boxes), _PART_BOXES)), len(start) - 1]
+    )
+    parts = (
+        boxes.take(np.arange(*start[[a, b]]), boxes.samples[a:b], start[a : b + 1] - start[a])
+        for a, b in zip(cuts, cuts[1:])
+    )
+    workers = workers if len(boxes) > _PARALLEL_BOXES else 1
     with writing(path), replacing(path) as partial, partial.open("wb") as file:
         file.write(b'{"meta":%b,"results":{' % json.dumps(dict(meta)).encode())
-        for index, sample in enumerate(boxes.samples):
-            listed = list(_result_boxes(boxes, sample, *boxes.sample_start[index : index + 2]))
-            file.write(b"," * (index > 0) + msgspec.json.encode({sample: listed})[1:-1])
+        for index, text in enumerate(parallel_map(_encoded, parts, workers, processes=True)):
+            file.writelines([b"," * (index > 0), text])
         file.write(b"}}")
+
+
+def _encoded(boxes: Boxes) -> bytes:
+    start = boxes.sample_start.tolist()
+    return b",".join(
+        msgspec.json.encode({sample: list(_result_boxes(boxes, sample, first, end))})[1:-1]
+        for sample, first, end in zip(boxes.samples, start, start[1:])
+    )
 
 
 def _result_boxes(boxes: Boxes, sample: str, start: int, end: int) -> Iterator[Any]:

@@ -73,6 +73,8 @@ _FIELDS: dict[str, dict[str, Field]] = {
         "ego_pose_token": _link("ego_pose"),
         "calibrated_sensor_token": _link("calibrated_sensor"),
         "is_key_frame": FLAG,
+        "width": COUNT,
+        "height": COUNT,
         "filename": TEXT,
     },
     "scene": {"name": TEXT, "log_token": _link("log")},

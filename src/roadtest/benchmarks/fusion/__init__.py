@@ -1,0 +1,1 @@
+"""Fusing result files: reading, checking, tuning and writing."""

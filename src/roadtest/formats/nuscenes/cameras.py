@@ -1,0 +1,88 @@
+"""The cameras' key frames of many samples at once."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from roadtest.base.arrays import F64, I64, positions_in
+from roadtest.base.errors import InputError
+from roadtest.formats.nuscenes.annotations import POSE_NEEDS, linked
+from roadtest.formats.nuscenes.store import Store
+from roadtest.geometry.poses import Poses
+from roadtest.geometry.rotations import rotation_matrix
+from roadtest.model.images import Cameras, image_name
+
+_NEEDS = {"sensor": ["modality"], "sample_data": ["token", "filename", "width", "height"]}
+# LT3D's order, which decides ties between images.
+_CHANNELS = [f"CAM_{end}{side}" for end in ("FRONT", "BACK") for side in ("_LEFT", "", "_RIGHT")]
+
+
+def read_cameras(
+    store: Store, samples: I64, workers: int | None = None
+) -> tuple[Cameras, dict[str, int]]:
+    """The images of these rows of sample.json, and each one's place under all of its names.
+
+    Each camera is where the vehicle was when it took its image.
+    """
+    store.prepare(POSE_NEEDS, _NEEDS, workers=workers)
+    place = np.full(store.count("sample") + 2, -1)  # Empty and broken links point to the last two.
+    place[samples] = np.arange(len(samples))
+    rows = np.flatnonzero(store.column("sample_data", "is_key_frame"))
+    rows = rows[place[store.column("sample_data", "sample_token")[rows]] >= 0]
+    calibration = linked(store, "sample_data", "calibrated_sensor_token", rows)
+    sensor = linked(store, "calibrated_sensor", "sensor_token", calibration)
+    sample = place[store.column("sample_data", "sample_token")[rows]]
+    channels = store.texts("sensor", "channel")
+    rank = positions_in([*channels, *_CHANNELS], channels)
+    order = np.lexsort((rank[sensor], sample))
+    order = order[store.column("sensor", "modality")[sensor[order]] == b"camera"]
+    rows, calibration, sensor, sample = (a[order] for a in (rows, calibration, sensor, sample))
+    if not len(rows):
+        raise InputError(
+            f"{store.path('sample_data')} has no camera key frame for these samples. Late fusion "
+            "needs the cameras' records and calibration, though not their images."
+        )
+
+    def poses(table: str, rows: I64) -> Poses:
+        return Poses(*(store.column(table, field)[rows] for field in ("translation", "rotation")))
+
+    ego = poses("ego_pose", linked(store, "sample_data", "ego_pose_token", rows))
+    move = (ego @ poses("calibrated_sensor", calibration)).inverse()
+    used, calibration = np.unique(calibration, return_inverse=True)
+    intrinsics = [_intrinsic(store, t) for t in store.texts("calibrated_sensor", "token", used)]
+    size_px = np.column_stack([store.column("sample_data", f)[rows] for f in ("width", "height")])
+    tokens = store.texts("sample_data", "token", rows)
+    if not (sized := ((size_px > 0) & (size_px < 1e6)).all(axis=1)).all():
+        raise InputError(
+            f"{store.path('sample_data')}: record {tokens[sized.argmin()]!r} has no width and "
+            "height. Give the image's size in pixels."
+        )
+    cameras = Cameras(
+        np.searchsorted(sample, np.arange(len(samples) + 1)),
+        np.dstack([rotation_matrix(move.rotation_wxyz), move.translation_m]),
+        np.array(intrinsics)[calibration],
+        size_px,
+    )
+    owners = store.texts("sample", "token", samples[sample])
+    files = [image_name(file) for file in store.texts("sample_data", "filename", rows)]
+    stems = [file.rpartition("/")[2] for file in files]
+    names = (
+        tokens,
+        files,
+        stems if len(set(stems)) == len(stems) else [],
+        [f"{owner}@{channels[at]}" for owner, at in zip(owners, sensor.tolist())],
+    )
+    return cameras, {name: at for listed in names for at, name in enumerate(listed)}
+
+
+def _intrinsic(store: Store, token: str) -> F64:
+    try:
+        matrix = np.array(store.get("calibrated_sensor", token)["camera_intrinsic"], float)
+        if matrix.shape == (3, 3) and np.isfinite(matrix).all():
+            return matrix
+    except (KeyError, TypeError, ValueError):
+        pass
+    raise InputError(
+        f"{store.path('calibrated_sensor')}: record {token!r} has no usable camera_intrinsic. "
+        "Give 3 rows of 3 numbers."
+    )
