@@ -128,7 +128,11 @@ def test_a_bound_of_several_ways_is_joined_in_any_order_and_direction(tmp_path):
         ("</osm>", "", "not valid XML"),
         ('<nd ref="33"/>', '<nd ref="77"/>', "way 106 needs node '77'"),
         ('<way id="104">', '<way id="204">', "relation 3 needs way 104"),
-        ('role="right" ref="100"', 'role="left" ref="100"', "lanelet 1 needs one left way, or several"),
+        (
+            'role="right" ref="100"',
+            'role="left" ref="100"',
+            "lanelet 1 needs one left way, or several",
+        ),
         ('v="30"', 'v="NaN"', "node 30 has no valid local_x"),
     ],
 )

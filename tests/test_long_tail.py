@@ -63,8 +63,14 @@ OWN = CASES / "lt3d" / "all-classes"
 DEEP = {
     "class_range": dict.fromkeys(["child", "adult", "dog", "car", "cone"], 1000),
     "parents": {
-        "child": "person", "adult": "person", "person": "living", "dog": "living",
-        "car": "vehicle", "living": "object", "vehicle": "object", "cone": "object",
+        "child": "person",
+        "adult": "person",
+        "person": "living",
+        "dog": "living",
+        "car": "vehicle",
+        "living": "object",
+        "vehicle": "object",
+        "cone": "object",
     },
     "groups": {"common": ["adult", "car", "cone"], "rare": ["child", "dog"]},
 }

@@ -7,6 +7,8 @@ from roadtest.base.errors import InputError
 from roadtest.base.version import __version__
 
 __all__ = [
+    "Av2DetectionRun",
+    "Av2Protocol",
     "Boxes",
     "ClosedLoopRun",
     "DetectionProtocol",
@@ -58,6 +60,7 @@ __all__ = [
     "open_recordings",
     "resample",
     "save",
+    "score_av2_detection",
     "score_detection",
     "score_driving",
     "score_plans",
@@ -67,6 +70,9 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from roadtest.benchmarks.av2_detection.protocol import Av2Protocol
+    from roadtest.benchmarks.av2_detection.run import Av2DetectionRun
+    from roadtest.benchmarks.av2_detection.score import score_av2_detection
     from roadtest.benchmarks.convert.run import convert
     from roadtest.benchmarks.datasets import open
     from roadtest.benchmarks.detection.batches import Detections
@@ -118,6 +124,8 @@ if TYPE_CHECKING:
 else:
     # Imported on first use, so that `roadtest --help` does not wait for NumPy.
     _HOMES = {
+        "Av2DetectionRun": "benchmarks.av2_detection.run",
+        "Av2Protocol": "benchmarks.av2_detection.protocol",
         "Boxes": "model.boxes",
         "ClosedLoopRun": "benchmarks.drive.loops",
         "DetectionProtocol": "benchmarks.detection.protocol",
@@ -167,6 +175,7 @@ else:
         "open_recordings": "formats.tracks.recordings",
         "resample": "model.resampling",
         "save": "report.run_folder",
+        "score_av2_detection": "benchmarks.av2_detection.score",
         "score_detection": "benchmarks.detection.score",
         "score_driving": "benchmarks.driving.score",
         "score_plans": "benchmarks.driving.plans",

@@ -67,17 +67,21 @@ KeepTop = Annotated[
 
 @app.command()
 def detection(
-    results: BoxResults,
+    results: Annotated[
+        Path,
+        typer.Argument(help="JSON, or a zip, gz or xz of it. For Argoverse 2, a .feather table."),
+    ],
     data: Root,
     split: Split = None,
     version: Version = None,
     protocol: Annotated[
-        str,
+        Optional[str],
         typer.Option(
             metavar="NAME|FILE",
-            help="A protocol such as lt3d; or your own taxonomy, or a config like the devkit's.",
+            help="A protocol such as lt3d or av2-no-roi; or your own taxonomy, or a config like "
+            "the devkit's.  [default: detection_cvpr_2019, or av2 for a table]",
         ),
-    ] = "detection_cvpr_2019",
+    ] = None,
     classes: Classes = None,
     missing: MissingSamples = Missing.error,
     extra: ExtraSamples = None,
@@ -86,7 +90,7 @@ def detection(
     as_json: Json = False,
     workers: Workers = None,
 ) -> None:
-    """nuScenes 3D detection: mAP, the five true-positive errors and NDS."""
+    """3D detection: mAP, the true-positive errors, and nuScenes' NDS or Argoverse 2's CDS."""
     prepare_process(workers)
     from roadtest.benchmarks.detection.score import score_detection
 

@@ -31,7 +31,7 @@ def match_nearest(point_m: F64, group: I32, target_m: F64, target_start: I64, li
 
     Points are (N, 2), in groups 0 to G - 1, or -1 for none. Targets are (M, 2) with (G + 1,)
     offsets. Each of the T limits is a matching of its own: the result is (T, N), -1 for no match.
-    Of equally near targets, the first wins.
+    Of equally near targets, the first wins. Where both have a third column, height counts too.
     """
     match = np.full((len(limits_m), len(point_m)), -1, np.int32)
     _match_nearest(
@@ -72,6 +72,8 @@ def _match_nearest(
             dy = point_m[point, 1] - target_m[target, 1]
             squared = dx * dx + dy * dy
             if squared <= reach:
+                if target_m.shape[1] > 2:
+                    squared += (point_m[point, 2] - target_m[target, 2]) ** 2
                 distance = math.sqrt(squared)
                 for limit in range(len(limits_m)):
                     if distance < best_m[limit] and not taken[target, limit]:

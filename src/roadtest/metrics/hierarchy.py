@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from roadtest.base.arrays import F64, I32, I64, U8
 from roadtest.kernels.jit import kernel
 from roadtest.metrics.detection import Curves, curves
 from roadtest.model.boxes import Boxes
+from roadtest.model.taxonomy import ALL
 
 NEVER = 255  # The level of a prediction that nothing excuses.
 
@@ -22,10 +23,12 @@ def find_kin(
     lca: U8,
     thresholds_m: Sequence[float],
     claim_m: float,
+    axes: int = 2,
 ) -> tuple[U8, I32]:
     """Look around each of N predictions, among M truth boxes with labels into the (C, C) `lca`.
 
-    `predicted_sample` is the truth's sample of each prediction, or -1 to leave it out. Returns:
+    `predicted_sample` is the truth's sample of each prediction, or -1 to leave it out. With 3
+    `axes`, height counts towards distances. Returns:
 
     - (T, N) the lowest level at which it meets a box of another class that is closer than each
       threshold, or `NEVER`. No box is used up.
@@ -39,7 +42,7 @@ def find_kin(
         predicted.label,
         np.ascontiguousarray(predicted.score),
         np.ascontiguousarray(predicted_sample, np.int32),
-        np.ascontiguousarray(truth.center_m[:, :2]),
+        np.ascontiguousarray(truth.center_m[:, :axes]),
         truth.label,
         truth.sample_start,
         lca,
@@ -58,6 +61,35 @@ def curves_without(
     """The `curves` of a ranking once these false positives have left it."""
     closed_up = hit_ranks - np.searchsorted(excused_ranks, hit_ranks)
     return curves(np.delete(score, excused_ranks), closed_up, errors, truth_count)
+
+
+def group_labels(
+    classes: Sequence[str], groups: Mapping[str, Sequence[str]]
+) -> dict[str, list[int]]:
+    """The labels of each group that has one of these classes, and last those of all."""
+    label = {name: code for code, name in enumerate(classes)}
+    every = {**groups, ALL: classes}
+    labels = {group: [label[n] for n in names if n in label] for group, names in every.items()}
+    return {group: members for group, members in labels.items() if members}
+
+
+def level_metrics(
+    aps: F64, classes: Sequence[str], groups: Mapping[str, list[int]], levels: Sequence[int]
+) -> dict[str, float]:
+    """`<group or class>/ap@lca<level>` from (C, L) APs."""
+    rows = {group: aps[labels].mean(axis=0) for group, labels in groups.items()}
+    rows.update(zip(classes, aps))
+    return {
+        f"{name}/ap@lca{level}": value
+        for name, values in rows.items()
+        for level, value in zip(levels, values.tolist())
+    }
+
+
+def confusion_of(label: I32, taken_for: I32, classes: int, known: int) -> I64:
+    """(classes, known + 1) counts of the pairs of labels. The last column is for -1."""
+    cells = label * (known + 1) + taken_for % (known + 1)
+    return np.bincount(cells, minlength=classes * (known + 1)).reshape(classes, known + 1)
 
 
 @kernel
@@ -86,6 +118,8 @@ def _find_kin(
             dx, dy = x_m - target_m[target, 0], y_m - target_m[target, 1]
             squared = dx * dx + dy * dy
             if squared <= reach:
+                if target_m.shape[1] > 2:
+                    squared += (point_m[point, 2] - target_m[target, 2]) ** 2
                 distance = math.sqrt(squared)
                 if distance < nearest_m:
                     nearest, nearest_m = target, distance

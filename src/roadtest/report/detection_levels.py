@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy as np
 
 from roadtest.base.arrays import I64
 from roadtest.base.errors import some_of
-from roadtest.benchmarks.detection.levels import Levels
-from roadtest.benchmarks.detection.run import DetectionRun
 from roadtest.model.taxonomy import Taxonomy
 from roadtest.report.text import number
 
+if TYPE_CHECKING:
+    from roadtest.benchmarks.av2_detection.evaluation import Av2Evaluation
+    from roadtest.benchmarks.av2_detection.run import Av2DetectionRun
+    from roadtest.benchmarks.detection.levels import Levels
+    from roadtest.benchmarks.detection.run import DetectionRun
+
+LevelRun = Union["Av2DetectionRun", "DetectionRun"]
 _MOST_NAMED = 4  # Of the classes that one is taken for.
 
 
-def level_titles(run: DetectionRun) -> list[str]:
+def level_titles(run: LevelRun) -> list[str]:
     return [f"LCA{level}" for level in run.protocol.lca_levels]
 
 
-def level_aps(run: DetectionRun, name: str, ending: str = "") -> list[float]:
+def level_aps(run: LevelRun, name: str, ending: str = "") -> list[float]:
     """Of a class or a group."""
     return [run.metrics[f"{name}/ap@lca{level}{ending}"] for level in run.protocol.lca_levels]
 
 
-def group_rows(run: DetectionRun, levels: Levels) -> list[list[str]]:
+def group_rows(run: LevelRun, levels: Levels | Av2Evaluation) -> list[list[str]]:
     endings = {"": "", "_corrected": ", corrected"}
     rows = [
         [
@@ -41,8 +46,8 @@ def group_rows(run: DetectionRun, levels: Levels) -> list[list[str]]:
     return [["mAP", "Classes", *level_titles(run)], *rows]
 
 
-def level_notes(run: DetectionRun) -> list[str]:
-    if len(run.protocol.lca_levels) == 1:
+def level_notes(run: LevelRun) -> list[str]:
+    if len(run.protocol.lca_levels) == 1 or "mean_ap_mixed" not in run.metrics:
         return []
     mean_ap, nd_score = run.metrics["mean_ap_mixed"], run.metrics["nd_score_mixed"]
     return [
@@ -51,7 +56,7 @@ def level_notes(run: DetectionRun) -> list[str]:
     ]
 
 
-def level_section(run: DetectionRun, levels: Levels) -> dict[str, Any]:
+def level_section(run: LevelRun, levels: Levels | Av2Evaluation) -> dict[str, Any]:
     taxonomy = run.protocol.taxonomy
     group_of = {name: group for group, names in taxonomy.groups.items() for name in names}
     counts = dict(zip(run.protocol.classes, levels.confusion.sum(axis=1).tolist()))

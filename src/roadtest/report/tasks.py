@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Union
 
 if TYPE_CHECKING:
+    from roadtest.benchmarks.av2_detection.run import Av2DetectionRun
     from roadtest.benchmarks.detection.run import DetectionRun
     from roadtest.benchmarks.drive.comparison import PlannerComparison
     from roadtest.benchmarks.drive.loops import ClosedLoopRun
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from roadtest.benchmarks.tracking.run import TrackingRun
 
 Run = Union[
+    "Av2DetectionRun",
     "ClosedLoopRun",
     "DetectionRun",
     "DrivingRun",
@@ -24,5 +26,11 @@ Run = Union[
 ]
 
 
+def page_name(run: Run) -> str:
+    """Of the run's module and template. A task's second benchmark has its own."""
+    return getattr(run, "page", run.task)
+
+
 def presenter(run: Run) -> ModuleType:
-    return import_module(f"roadtest.report.{run.task}")  # Late, so no run waits for other tasks.
+    # Late, so no run waits for other tasks.
+    return import_module(f"roadtest.report.{page_name(run)}")

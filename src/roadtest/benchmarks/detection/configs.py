@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from roadtest.base.errors import InputError, shortened
+from roadtest.base.errors import InputError, did_you_mean, nearest, shortened, some_of
 from roadtest.base.files import PathLike, read_small_text, user_path
 from roadtest.model.taxonomy import check_keys
 
@@ -54,6 +54,15 @@ def config_of(protocol: object, default: object, keys: Sequence[str]) -> dict[st
     config = {key: getattr(protocol, key) for key in (*keys, *changed)}
     plain: dict[str, Any] = json.loads(json.dumps(config, default=float))
     return plain
+
+
+def check_classes(chosen: Sequence[str], classes: Sequence[str]) -> None:
+    for name in chosen:
+        if name not in classes:
+            raise InputError(
+                f"There is no class {name!r}. {did_you_mean(nearest(name, classes))}"
+                f"The classes: {some_of(classes, 30)}."
+            )
 
 
 def check_settings(protocol: object, rules: Mapping[str, tuple[bool, str]]) -> None:

@@ -58,9 +58,9 @@ def removal_reasons(boxes: Boxes, around: Surroundings, protocol: DetectionProto
     return removed
 
 
-def removal_counts(removed: U8) -> dict[str, int]:
-    counts = [int(np.count_nonzero(removed == code)) for code in range(len(REASONS) + 1)]
-    return {"boxes": len(removed), "kept": counts[0], **dict(zip(REASONS, counts[1:]))}
+def removal_counts(removed: U8, reasons: tuple[str, ...] = REASONS) -> dict[str, int]:
+    counts = [int(np.count_nonzero(removed == code)) for code in range(len(reasons) + 1)]
+    return {"boxes": len(removed), "kept": counts[0], **dict(zip(reasons, counts[1:]))}
 
 
 def over_limit(boxes: Boxes, limit: float) -> I64:

@@ -12,9 +12,15 @@ from roadtest.base.parallel import parallel_map
 from roadtest.benchmarks.detection.evaluation import Evaluation, yaw_periods
 from roadtest.benchmarks.detection.filters import Removed, removal_reasons
 from roadtest.metrics.detection import ERRORS, Curves, average_precision, pair_errors
-from roadtest.metrics.hierarchy import NEVER, curves_without, find_kin
+from roadtest.metrics.hierarchy import (
+    NEVER,
+    confusion_of,
+    curves_without,
+    find_kin,
+    group_labels,
+    level_metrics,
+)
 from roadtest.model.boxes import Boxes
-from roadtest.model.taxonomy import ALL
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,39 +44,26 @@ class Levels:
 
     @cached_property
     def groups(self) -> dict[str, list[int]]:
-        """The labels of each group that has a scored class, and last those of all."""
-        protocol = self.evaluation.protocol
-        label = {name: code for code, name in enumerate(protocol.classes)}
-        groups = {**protocol.groups, ALL: protocol.classes}
-        labels = {key: [label[n] for n in names if n in label] for key, names in groups.items()}
-        return {group: members for group, members in labels.items() if members}
+        return group_labels(self.evaluation.protocol.classes, self.evaluation.protocol.groups)
 
     @cached_property
     def metrics(self) -> dict[str, float]:
         """`<group or class>/ap@lca<level>`, and the fork's means over all levels."""
         protocol, by_level = self.evaluation.protocol, self.aps.mean(axis=2)
-        rows = {group: by_level[labels].mean(axis=0) for group, labels in self.groups.items()}
-        rows.update(zip(protocol.classes, by_level))
         mixed = float(by_level.mean())
         errors = [self.evaluation.metrics[error] for error in ERRORS]
         return {
             "mean_ap_mixed": mixed,
             "nd_score_mixed": self.evaluation.nd_score(mixed, errors),
-            **{
-                f"{name}/ap@lca{level}": value
-                for name, values in rows.items()
-                for level, value in zip(protocol.lca_levels, values.tolist())
-            },
+            **level_metrics(by_level, protocol.classes, self.groups, protocol.lca_levels),
         }
 
     @cached_property
     def confusion(self) -> I64:
         """(C, K + 1) how many truth boxes of a class are taken for each class; last, for none."""
         truth, protocol = self.evaluation.truth, self.evaluation.protocol
-        shape = len(protocol.classes), len(protocol.taxonomy.classes) + 1
-        counts = truth.removed == 0
-        cells = truth.boxes.label[counts] * shape[1] + self.taken_for[counts] % shape[1]
-        return np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
+        counts, sizes = truth.removed == 0, (len(protocol.classes), len(protocol.taxonomy.classes))
+        return confusion_of(truth.boxes.label[counts], self.taken_for[counts], *sizes)
 
     @cached_property
     def excused(self) -> U8:

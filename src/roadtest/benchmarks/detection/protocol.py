@@ -9,10 +9,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from roadtest.base.errors import InputError, did_you_mean, nearest, some_of
 from roadtest.base.files import PathLike
 from roadtest.benchmarks.detection import lt3d_configs
-from roadtest.benchmarks.detection.configs import check_settings, config_of, load_config
+from roadtest.benchmarks.detection.configs import (
+    check_classes,
+    check_settings,
+    config_of,
+    load_config,
+)
 from roadtest.metrics.detection import ERRORS
 from roadtest.model.taxonomy import LT3D, Taxonomy, check_ranges
 
@@ -170,12 +174,7 @@ class DetectionProtocol:
     def only(self, classes: Iterable[str]) -> DetectionProtocol:
         """The same protocol for some of its classes."""
         chosen = [classes] if isinstance(classes, str) else list(classes)
-        for name in chosen:
-            if name not in self.class_range:
-                raise InputError(
-                    f"There is no class {name!r}. {did_you_mean(nearest(name, self.classes))}"
-                    f"The classes: {some_of(self.classes, 30)}."
-                )
+        check_classes(chosen, self.classes)
         kept = {name: limit for name, limit in self.class_range.items() if name in chosen}
         if not self.long_tailed:
             return replace(self, class_range=kept)

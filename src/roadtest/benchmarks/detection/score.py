@@ -5,11 +5,14 @@ from __future__ import annotations
 import logging
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
+from roadtest.base.errors import InputError
 from roadtest.base.files import PathLike
+from roadtest.benchmarks.av2_detection.protocol import is_av2
 from roadtest.benchmarks.detection.batches import Detections
 from roadtest.benchmarks.detection.checks import check_matched
 from roadtest.benchmarks.detection.diagnosis import diagnose
@@ -57,6 +60,8 @@ def score_detection(
 ) -> DetectionRun:
     """Score predictions against a nuScenes-format dataset, or against plain truth boxes.
 
+    A table of Argoverse 2 detections is handed on to `score_av2_detection`.
+
     Args:
         results: A result file, `Detections`, or `Boxes` in the frame of the truth.
         data: A data root, an open store, or the truth as `Boxes`.
@@ -72,6 +77,17 @@ def score_detection(
         ego_m: For plain truth, each sample's x and y from which ranges are measured.
         workers: The most threads or processes to use. By default, one per core.
     """
+    if is_av2(results, protocol):
+        from roadtest.benchmarks.av2_detection.score import score_av2_detection
+
+        if version or keep_top or scenes or ego_m:
+            raise InputError("Argoverse 2 takes no version, keep_top, scenes or ego_m. Drop it.")
+        choices = {"split": split, "classes": classes, "missing": missing, "extra": extra}
+        # Its run has other parts. Typed code calls that function itself.
+        score: Callable[..., Any] = score_av2_detection
+        return cast(
+            DetectionRun, score(results, data, protocol=protocol, workers=workers, **choices)
+        )
     if isinstance(data, Boxes):
         check_plain_truth(data)
     if isinstance(data, Boxes) and protocol is None:

@@ -2,7 +2,7 @@
 
 # Without `from __future__`, since msgspec evaluates annotations.
 from pathlib import Path
-from typing import Annotated, Optional
+from typing import Annotated, Optional, TypeVar
 
 import msgspec
 import numpy as np
@@ -60,19 +60,35 @@ class _Crossing(msgspec.Struct):
     edge2: _Line
 
 
-class _Archive(msgspec.Struct):
-    lane_segments: dict[str, _Lane]
+class _Areas(msgspec.Struct):
     drivable_areas: dict[str, _Area]
+
+
+class _Archive(_Areas):
+    lane_segments: dict[str, _Lane]
     pedestrian_crossings: dict[str, _Crossing] = {}
+
+
+_Part = TypeVar("_Part", bound=_Areas)
+
+
+def _decoded(path: Path, kind: type[_Part]) -> _Part:
+    read_head(path, 64)
+    try:
+        return msgspec.json.decode(read_small_text(path), type=kind)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: not an Argoverse 2 map ({error}). Download it again.") from None
+
+
+def read_drivable_rings(path: Path) -> list[F64]:
+    """(P, 3) corners of each drivable area."""
+    areas = _decoded(path, _Areas).drivable_areas.values()
+    return [_points_m(area.area_boundary) for area in areas]
 
 
 def read_av2_map(path: Path) -> RoadMap:
     """Centre lines are the middle of the bounds, as in av2's own API."""
-    read_head(path, 64)
-    try:
-        archive = msgspec.json.decode(read_small_text(path), type=_Archive)
-    except msgspec.DecodeError as error:
-        raise InputError(f"{path}: not an Argoverse 2 map ({error}). Download it again.") from None
+    archive = _decoded(path, _Archive)
     lanes = archive.lane_segments
     strips = {id: _strip(id, lane) for id, lane in lanes.items()}
     for id, lane in lanes.items():  # Some links are listed at one end only.

@@ -74,6 +74,10 @@ class Table:
         """Numbers, with NaN for an empty cell."""
         return self._columns[name].to_numpy(writable=True)
 
+    def take(self, rows: I64) -> Table:
+        places = rows if self._rows is None else self._rows[rows]
+        return Table(self.header, self._columns[rows], places)
+
     def stacked(self, *names: str) -> F64:
         values = np.empty((len(self), len(names)))
         for column, name in enumerate(names):
