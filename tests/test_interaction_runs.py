@@ -2,6 +2,7 @@
 
 import json
 import math
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from traffic_support import User, recording_of
 
 import roadtest
 from roadtest import InputError
+from roadtest.benchmarks.interactions import datasets
 from roadtest.benchmarks.interactions.measure import interactions
 from roadtest.benchmarks.interactions.mine import maneuvers, mine
 from roadtest.formats.tracks.recordings import open_recordings
@@ -187,6 +189,25 @@ def test_batches_and_processes_change_nothing(tmp_path, monkeypatch):
     assert (alone.metrics, alone.chords) == (shared.metrics, shared.chords)
     assert alone.items().equals(shared.items())
     assert alone.metrics["interaction_scale"] == 4
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet"])
+def test_small_files_of_many_rows_are_not_read_at_once(suffix, tmp_path, monkeypatch):
+    table = pl.DataFrame({"id": 1, "time_s": np.arange(5_000), "x": 0, "y": 0, "class": "car"})
+    for name in "ab":
+        (table.write_csv if suffix == ".csv" else table.write_parquet)(tmp_path / (name + suffix))
+    monkeypatch.setattr(datasets, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(datasets, "_TABLE_BYTES_AT_ONCE", 1 << 20)  # Over twice either file.
+    threads = datasets.map_batches(
+        lambda _: threading.current_thread(), open_recordings(tmp_path), "", 2, True
+    )
+    assert list(threads) == [threading.current_thread()] * 2
+
+
+@pytest.mark.parametrize("data", [iter([STREET]), pl.DataFrame({"x": [1]})])
+def test_what_is_no_dataset_gets_a_message(data):
+    with pytest.raises(InputError, match="A dataset is a path"):
+        interactions(data)
 
 
 def test_the_command(tmp_path):

@@ -340,6 +340,11 @@ def test_other_units_in_an_own_table_are_noticed(words, changes, tmp_path, capsy
     assert words in said if words else not said
 
 
+def test_columns_that_are_not_read_are_named_if_a_field_is_lacking(tmp_path, capsys):
+    only(save(tmp_path / "own.csv", "id time_s x y len(m) width", [(1, 0, 0, 0, 12, 2)]))
+    assert re.search(r"known as .*length, so .* among len\(m\),", capsys.readouterr().err)
+
+
 def test_a_tracker_s_changing_class_and_size(tmp_path, capsys):
     changes = {"class": lambda _: ["pedestrian"] + ["bus"] * 19}
     found = driving(tmp_path, **changes, length=lambda _: np.repeat([np.nan, 10, 13], [2, 6, 12]))

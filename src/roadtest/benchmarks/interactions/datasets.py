@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar, Union
+from typing import Any, TypeVar, Union, cast
 
 from roadtest.base.errors import InputError
 from roadtest.base.files import PathLike, reading
@@ -12,6 +14,7 @@ from roadtest.base.parallel import parallel_map, worker_count
 from roadtest.base.progress import progress
 from roadtest.formats.tracks.part import Part
 from roadtest.formats.tracks.recordings import Recordings, open_recordings, read_part
+from roadtest.formats.tracks.table_files import estimated_rows
 from roadtest.model.recording import Recording
 
 Data = Union[PathLike, Recordings, Recording, Sequence[Recording]]
@@ -22,16 +25,20 @@ _BATCH_BYTES, _BATCH_PARTS = 64 << 20, 256
 # A process takes seconds to start and 270 MB, and pays only where Python does the reading.
 _WORTH_PROCESSES_BYTES, _MOST_WORKERS = 200 << 20, 5
 _LARGE_TABLE_BYTES, _TABLE_BYTES_AT_ONCE = 16 << 20, 600 << 20
+_ROW_BYTES = 160
 
 
 def open_dataset(data: Data, **options: Any) -> Dataset:
     if isinstance(data, Recording):
         return [data]
-    if isinstance(data, (list, tuple)):
-        if not data or not all(isinstance(each, Recording) for each in data):
-            raise InputError("A dataset is a path, a Recording or a list of Recordings. Give one.")
-        return data
-    return open_recordings(data, **options)  # type: ignore[arg-type]
+    if isinstance(data, (str, os.PathLike, Recordings)):
+        return open_recordings(data, **options)
+    if isinstance(data, Sequence) and data and all(isinstance(each, Recording) for each in data):
+        return cast("Sequence[Recording]", data)
+    raise InputError(
+        "A dataset is a path, a Recording or a list of Recordings. Give one. "
+        "Save a data frame as Parquet first."
+    )
 
 
 def named_datasets(given: Sequence[Any], **options: Any) -> dict[str, Dataset]:
@@ -103,10 +110,16 @@ def _batches(parts: Sequence[Part], sizes: Sequence[int]) -> Iterator[list[Part]
 
 
 def _size_bytes(part: Part) -> int:
+    """A table that is packed or has short rows needs more memory than its size suggests."""
     with reading(part.files[0]):
-        return sum(file.stat().st_size for file in part.files if file.exists())
+        files = [file for file in part.files if file.exists()]
+        size = sum(file.stat().st_size for file in files)
+    if part.reader in ("own_table", "interaction", "sind"):
+        with contextlib.suppress(InputError):  # Its reader says it better.
+            return max(size, _ROW_BYTES * sum(map(estimated_rows, files)))
+    return size
 
 
 def _is_table(part: Part) -> bool:
     """A table is read whole, and by all cores. Other large files are read a record at a time."""
-    return part.files[0].suffix.lower() in (".csv", ".tsv", ".txt", ".parquet")
+    return part.files[0].suffix.lower() in (".csv", ".tsv", ".parquet")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from roadtest.base.errors import InputError, counted, some_of
 from roadtest.benchmarks.interactions.datasets import Data, map_batches, named_datasets
@@ -64,7 +64,7 @@ def interactions(
 def _site_areas(given: float | Sequence[float] | None, datasets: int) -> Sequence[float | None]:
     if given is None:
         return [None] * datasets
-    areas_m2 = list(given) if isinstance(given, Sequence) else [given]
+    areas_m2 = list(given) if isinstance(given, Iterable) else [given]
     if len(areas_m2) not in (1, datasets) or not all(0 < area < math.inf for area in areas_m2):
         raise InputError(
             f"The site's area is {given}, for {counted(datasets, 'dataset')}. Give square metres "

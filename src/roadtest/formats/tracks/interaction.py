@@ -20,7 +20,8 @@ from roadtest.formats.tracks.map_builder import Strip, build_map
 from roadtest.formats.tracks.part import Part, distinct_names, mentions
 from roadtest.formats.tracks.stamped import States, read_states
 from roadtest.formats.tracks.states import whole_ids
-from roadtest.formats.tracks.table import Cell, Table, write_table
+from roadtest.formats.tracks.table import Cell, Table
+from roadtest.formats.tracks.table_files import write_table
 from roadtest.model.recording import Focus, Recording
 from roadtest.model.resampling import resample
 from roadtest.model.road_map import Layer, RoadMap

@@ -23,7 +23,8 @@ from roadtest.formats.tracks.lanelet2_writer import write_lanelet2
 from roadtest.formats.tracks.osm import degrees_of, utm_projection
 from roadtest.formats.tracks.part import Part, distinct_names, mentions
 from roadtest.formats.tracks.states import Tracks, even_frames, group_rows, velocities_of, whole_ids
-from roadtest.formats.tracks.table import Cell, Table, read_rows, read_table, write_table
+from roadtest.formats.tracks.table import Cell, Table, read_rows, read_table
+from roadtest.formats.tracks.table_files import write_table
 from roadtest.model.recording import Recording
 from roadtest.model.resampling import resample
 from roadtest.model.scenario import VEHICLE

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Union
 
 from roadtest.base.errors import InputError, did_you_mean, nearest, some_of
-from roadtest.formats.tracks.table import Header, key_of
+from roadtest.base.progress import announce
+from roadtest.formats.tracks.table_files import Header, key_of
 
 # `id=car,time_ms=t` or the same as a mapping.
 Columns = Union[str, Mapping[str, Union[str, float]], None]
@@ -96,4 +97,12 @@ def column_names(header: Header, given: Mapping[str, str]) -> dict[str, str]:
         raise InputError(f"{header.path} counts frames. Give their rate, as in --columns hz=30.")
     if "frame" not in names and "hz" in given:
         raise InputError(f"{header.path}: hz is for frames. Name them as frame=NAME, or drop hz.")
+    unread = [name for key, name in free.items() if key and name not in names.values()]
+    groups = (list(RADIANS), ["vx"], ["length"], ["width"])
+    lacking = [fields[-1] for fields in groups if not settled.intersection(fields)]
+    if unread and lacking:
+        announce(
+            f"{header.path}: no column is known as {some_of(lacking, 4)}, so they are estimated. "
+            f"If they are among {some_of(unread, 10)}, name them with --columns."
+        )
     return names

@@ -24,7 +24,8 @@ from roadtest.formats.tracks.own_columns import (
 )
 from roadtest.formats.tracks.part import Part, distinct_names
 from roadtest.formats.tracks.states import Tracks, even_frames, group_rows
-from roadtest.formats.tracks.table import Cell, Table, read_header, read_rows, warn_if_unfinished
+from roadtest.formats.tracks.table import Cell, Table, read_rows
+from roadtest.formats.tracks.table_files import read_header, warn_if_unfinished
 from roadtest.model.recording import Recording
 from roadtest.model.resampling import STEP_US
 

@@ -14,7 +14,8 @@ from roadtest.base.progress import announce
 from roadtest.formats.tracks.lanelet2 import Lanelet2, read_lanelet2
 from roadtest.formats.tracks.part import Part, distinct_names
 from roadtest.formats.tracks.stamped import States, read_states
-from roadtest.formats.tracks.table import Cell, Table, key_of, read_header, read_table
+from roadtest.formats.tracks.table import Cell, Table, read_table
+from roadtest.formats.tracks.table_files import key_of, read_header
 from roadtest.model.lights import Light, Lights
 from roadtest.model.recording import Recording
 from roadtest.model.road_map import Links, RoadMap

@@ -10,7 +10,8 @@ import numpy as np
 from roadtest.base.arrays import I64
 from roadtest.base.errors import InputError
 from roadtest.formats.tracks.states import group_rows, stamped_frames
-from roadtest.formats.tracks.table import Cell, Table, read_table, warn_if_unfinished
+from roadtest.formats.tracks.table import Cell, Table, read_table
+from roadtest.formats.tracks.table_files import warn_if_unfinished
 from roadtest.model.recording import Recording
 
 _MOTION = ("timestamp_ms", "x", "y", "vx", "vy")

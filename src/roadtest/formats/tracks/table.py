@@ -1,17 +1,9 @@
-"""Columns by name from CSV, Parquet and Feather files, also as spreadsheets save them.
-
-This is the only module of `formats` that uses polars, and it imports it late.
-"""
+"""Columns by name, whose cells are checked, also as spreadsheets save them."""
 
 from __future__ import annotations
 
-import contextlib
-import csv
 import enum
-import functools
-import itertools
-import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,15 +12,11 @@ import numpy as np
 
 from roadtest.base.arrays import F64, I64, Array
 from roadtest.base.errors import InputError, counted, shortened, some_of
-from roadtest.base.files import read_head, reading, replacing, writing
-from roadtest.base.progress import announce
+from roadtest.formats.tracks.table_files import Header, decoding, read_columns, read_header
 
 if TYPE_CHECKING:
     import polars as pl
 
-_BINARY = (".parquet", ".feather")
-_SEPARATORS = ",;\t|"
-_MOST_TITLE_LINES = 20
 _MOST_WHOLE = 2**53
 _MOST_NUMBER = 1e20  # Larger ones stand for infinity, and would overflow.
 _POINTED = r"^(\d+)[.,]0+$"
@@ -42,20 +30,6 @@ class Cell(enum.Enum):
     NUMBER_OR_EMPTY = "a number or nothing"
     TEXT = "a name"
     TEXT_OR_EMPTY = "text"
-
-
-@dataclass(frozen=True)
-class Header:
-    path: Path
-    names: Sequence[str]  # As the file spells them.
-    line: int | None = None  # From 1. Only text files have lines.
-    separator: str = ","
-
-    def position(self, name: str) -> int | None:
-        found = [at for at, own in enumerate(self.names) if key_of(own) == key_of(name)]
-        if len(found) > 1:
-            raise InputError(f"{self.path} has {len(found)} columns named {name}. Keep one.")
-        return found[0] if found else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,30 +80,6 @@ class Table:
         return f"{self.header.path}, " + (f"row {row}" if line is None else f"line {line + row}")
 
 
-def key_of(name: str) -> str:
-    return "".join(name.lower().replace("_", " ").split())
-
-
-def read_header(path: Path, expected: Iterable[str]) -> Header:
-    """In a text file, the first of the first lines that has most of the expected names."""
-    read_head(path, 64)
-    if path.suffix.lower() in _BINARY:
-        with _decoding(path):
-            return Header(path, _scan_binary(path).collect_schema().names())
-    with reading(path), path.open(encoding="utf-8-sig", newline="\n") as file:
-        lines = [file.readline(1 << 16).rstrip("\r\n") for _ in range(_MOST_TITLE_LINES)]
-    if "\r" in lines[0] or "\0" in lines[0]:
-        raise InputError(f"{path}: its encoding or line ends are unusual. Save it as CSV UTF-8.")
-    keys = set(map(key_of, expected))
-    with _decoding(path):
-        headers = [
-            Header(path, next(csv.reader([line], delimiter=separator)), number, separator)
-            for number, line in enumerate(lines, 1)
-            for separator in _SEPARATORS
-        ]
-    return max(headers, key=lambda header: len(keys.intersection(map(key_of, header.names))))
-
-
 def read_table(
     source: Path | Header, cells: Mapping[str, Cell], optional: Collection[str] = ()
 ) -> Table:
@@ -145,16 +95,8 @@ def read_table(
         )
     types: dict[Cell, Any] = {Cell.WHOLE: pl.Int64, Cell.NUMBER: pl.Float64}
     types[Cell.NUMBER_OR_EMPTY] = pl.Float64
-    with _decoding(header.path):
-        if header.line is None:
-            chosen = (pl.nth(at).alias(name) for name, at in found.items())
-            columns = _scan_binary(header.path).select(chosen).collect()
-        else:
-            try:
-                columns = _read_text(header, found, {n: types.get(cells[n]) for n in found})
-            except pl.exceptions.ComputeError:  # As text, the cells can be mended or named.
-                columns = _read_text(header, found, {})
-            _check_widths(header, columns.height)
+    with decoding(header.path):
+        columns = read_columns(header, found, {name: types.get(cells[name]) for name in found})
         table = _without_empty_rows(header, columns)
         _check_decimal_marks(table, [name for name in found if cells[name] in types])
         typed = [_typed(table, name, cells[name]) for name in found]
@@ -169,96 +111,6 @@ def read_rows(
     if not len(table):
         raise InputError(f"{table.header.path} has no rows. If it was cut off, copy it again.")
     return table
-
-
-def warn_if_unfinished(header: Header) -> None:
-    """For tables whose rows nothing counts. A cut in the last cell leaves a valid number."""
-    with reading(header.path), header.path.open("rb") as file:
-        file.seek(-1, os.SEEK_END)
-        if header.line and file.read() != b"\n":
-            announce(f"Warning: {header.path} has no last line end. Check that it is not cut off.")
-
-
-def write_table(path: Path, columns: Mapping[str, Any]) -> None:
-    """CSV, with an empty cell for NaN. A single value stands for a whole column.
-
-    A tuple holds codes and the texts that they stand for.
-    """
-    import polars as pl
-
-    decoded = {
-        name: pl.Series(values[1]).gather(values[0]) if isinstance(values, tuple) else values
-        for name, values in columns.items()
-    }
-    table = pl.DataFrame(decoded, nan_to_null=True)
-    with writing(path), replacing(path) as partial, partial.open("wb") as file:
-        table.write_csv(file, float_precision=5)
-
-
-@contextlib.contextmanager
-def _decoding(path: Path) -> Iterator[None]:
-    import polars as pl
-
-    try:
-        with reading(path):
-            yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, csv.Error) as error:
-        cause = shortened(str(error).strip().partition("\n")[0], 200)
-        raise InputError(
-            f"{path}: not a readable table ({cause}). If it was cut off, copy it again."
-        ) from None
-
-
-def _scan_binary(path: Path) -> pl.LazyFrame:
-    import polars as pl
-
-    if path.suffix.lower() == ".parquet":
-        return pl.scan_parquet(path.absolute(), glob=False)
-    return pl.read_ipc(path.read_bytes()).lazy()
-
-
-def _read_text(header: Header, found: Mapping[str, int], types: Mapping[str, Any]) -> pl.DataFrame:
-    import polars as pl
-
-    scan = functools.partial(
-        pl.scan_csv,
-        header.path.absolute(),
-        separator=header.separator,
-        skip_lines=(header.line or 1) - 1,
-        infer_schema=False,
-        truncate_ragged_lines=True,
-        glob=False,
-    )
-    own = scan().collect_schema().names()  # Polars has its own names for empty and repeated ones.
-    typed = {own[at]: types[name] for name, at in found.items() if types.get(name)}
-    chosen = (pl.nth(at).alias(name) for name, at in found.items())
-    return scan(schema_overrides=typed).select(chosen).collect()
-
-
-def _check_widths(header: Header, rows: int) -> None:
-    """A row with a cell too many or too few would put its numbers in the wrong columns."""
-    width, path = len(header.names), header.path
-    with path.open("rb", buffering=0) as raw:
-        block, separators = np.empty(1 << 18, np.uint8), 0
-        while size := raw.readinto(block.data):
-            separators += int(np.count_nonzero(block[:size] == ord(header.separator)))
-    if separators == (rows + 1) * (width - 1):
-        return
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        body = itertools.islice(file, header.line, None)
-        records = csv.reader(body, delimiter=header.separator)
-        for record in records:
-            if len(record) != width and "".join(record[width * (len(record) > width) :]).strip():
-                line = records.line_num + (header.line or 0)
-                cut = len(record) < width and next(records, None) is None
-                raise InputError(
-                    f"{path}, line {line}: {counted(len(record), 'cell')} under {width} columns. "
-                    + (
-                        "The file is cut off: copy or download it again."
-                        if cut
-                        else "Correct the line. Decimal commas need semicolons between cells."
-                    )
-                )
 
 
 def _without_empty_rows(header: Header, columns: pl.DataFrame) -> Table:
