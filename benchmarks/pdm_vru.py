@@ -16,7 +16,7 @@ from roadtest.sim.episodes import choose_starts, episode_of
 from roadtest.sim.planners.pdm import PDM_VRU, PdmPlanner
 from roadtest.synth.mixed import make_mixed_traffic
 
-PACE = ("least_gap_m", "headway_s", "acceleration_mps2")
+PACE = ("least_gap_m", "headway_s", "acceleration_mps2", "braking_mps2")
 PLANNERS = {
     "pdm": PdmPlanner(),
     "pdm-vru": PDM_VRU,

@@ -1,4 +1,4 @@
-"""PDM-Closed against tuPlan Garage's drives, and on a straight road where sums can be done by hand."""
+"""PDM-Closed against tuPlan Garage's drives, and on a straight road, worked by hand."""
 
 import json
 from dataclasses import replace

@@ -71,14 +71,15 @@ class PdmPlanner(Settings):
 
 PDM_VRU = PdmPlanner(
     # It holds its line, on which riders count, and gives way by small steps.
-    offsets_m=(0.0, -0.25, 0.25, -0.6, 0.6),
+    offsets_m=(0.0, -0.2, 0.2, -0.45, 0.45),
     keeps_place_m=0.6,
     offset_weight=0.3,
     # It keeps up with the traffic, since a car that lags is overtaken within its lane.
     speed_shares=(0.3, 0.7, 1.0),
     least_gap_m=2.0,
-    headway_s=1.1,
+    headway_s=0.9,
     acceleration_mps2=2.0,
+    braking_mps2=2.5,
     most_two_wheelers=40,
     vru_true_velocity=True,
     vru_weight=3.0,
