@@ -36,6 +36,10 @@ REAL = (
     "interaction",
     "sind/Xi'an",
     "sind/Chongqing",
+    "av2-sensor",
+    "nuscenes-mini-val",
+    "lyft-level5",
+    "t4-sample",
 )
 
 
@@ -69,6 +73,10 @@ def exported(out):
     """Each scenario's line in the manifest, and what is read from its file."""
     found = {recording.name: recording for recording in read_all(out)}
     return [(entry, found[entry["scenario"]]) for entry in manifest(out)["scenarios"]]
+
+
+def has_lanes(recording):
+    return recording.road_map is not None and Layer.LANE in recording.road_map.layer
 
 
 def assert_holds(found, source, entry, to):
@@ -107,11 +115,12 @@ def assert_holds(found, source, entry, to):
         own, theirs = found.lights.at(found.frame_us[:steps]), source.lights.at(source.frame_us)
         seen = {tuple(states) for states in theirs.T if set(states) != {Light.UNSEEN}}
         assert {tuple(states) for states in own.T} == seen
-    if to != "waymo":  # Which divides long segments.
+    if to != "waymo" and has_lanes(source):  # Waymo's divides long segments.
         ours, theirs = found.road_map.center_lines, source.road_map.center_lines
         np.testing.assert_array_equal(ours.points_m, theirs.points_m)
     if to == "scenarionet":
         assert found.labels == source.labels
+    if to == "scenarionet" and has_lanes(source):
         assert len(found.road_map.successors.rows) == len(source.road_map.successors.rows)
 
 
@@ -139,7 +148,7 @@ def test_real_files_are_the_same_after_export(reference, tmp_path, data, to):
     assert len(found) == len(sources)
     for entry, scenario in found:
         assert_holds(scenario, sources[entry["recording"]], entry, to)
-        assert share_off_road(scenario.road_map) < 0.01
+        assert not has_lanes(scenario) or share_off_road(scenario.road_map) < 0.01
 
 
 @pytest.mark.parametrize("to", FORMATS)
@@ -275,15 +284,51 @@ def test_changed_input_is_converted_again(drone, tmp_path):
     out.mkdir()
     (out / "notes.txt").write_text("mine")
     roadtest.convert(data, out, to="scenarionet")
-    (data / "sd_1.pkl").unlink()
     roadtest.convert(dataset(data, fork(name="other")), out, to="scenarionet")
-    assert [recording.name for recording in read_all(out)] == ["other"]
+    assert sorted(recording.name for recording in read_all(out)) == ["b", "other"]
     assert (out / "notes.txt").read_text() == "mine"
 
     data, out = shutil.copytree(drone, tmp_path / "drone"), tmp_path / "mapped"
     roadtest.convert(data, out, to="scenarionet")
     shutil.rmtree(data / "maps")
     assert roadtest.convert(data, out, to="scenarionet").losses["no-map"] == 4
+
+
+def test_scenarios_whose_source_has_gone_are_not_removed(tmp_path):
+    data, out = dataset(tmp_path / "data", fork(name="a"), fork(name="b")), tmp_path / "out"
+    roadtest.convert(data, out, to="scenarionet")
+    before = contents(out)
+    (data / "sd_1.pkl").unlink()
+    with pytest.raises(InputError, match=r"sd_1\.pkl.*now lacks"):
+        roadtest.convert(data, out, to="scenarionet")
+    assert contents(out) == before
+
+
+def test_a_shared_map_outlives_the_recording_that_brought_it(tmp_path):
+    data, out = dataset(tmp_path / "data", fork(name="a"), fork(name="b")), tmp_path / "out"
+    roadtest.convert(data, out, to="interaction")
+    roadtest.convert(dataset(data, fork(features=[], lights=())), out, to="interaction")
+    assert [case.road_map is None for case in read_all(out)].count(False) == 2
+
+
+def test_interaction_reports_what_became_of_tracks(tmp_path):
+    table = tmp_path / "tracks.csv"
+    table.write_text(
+        "\n".join(["id,time_s,x,y,class", *(f"a,{n / 2},{n},0,bus" for n in range(8))])
+    )
+    done = roadtest.convert(table, tmp_path / "out", to="interaction")
+    assert manifest(tmp_path / "out")["scenarios"][0]["file"].endswith("_tracks_train.csv")
+    assert done.losses == dict.fromkeys(["rate", "class", "track-id", "footprint", "no-map"], 1)
+
+
+def test_a_recording_without_vehicles_has_other_egos(tmp_path):
+    rows = [f"a,{n / 10},0,{n / 10},pedestrian" for n in range(190)]
+    table = tmp_path / "tracks.csv"
+    table.write_text("\n".join(["id,time_s,x,y,class", *rows]))
+    done = command("convert", table, "--to", "gpudrive", "--out", tmp_path / "out")
+    assert "2  scenarios whose ego is no vehicle" in done.stdout
+    with pytest.raises(InputError, match="no vehicle"):
+        roadtest.convert(table, tmp_path / "other", to="gpudrive", egos="vehicle")
 
 
 def test_what_is_not_ours_is_left_alone(tmp_path):

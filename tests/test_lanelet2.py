@@ -201,6 +201,7 @@ def test_interaction_holds_whole_cases_of_road_users_and_says_what_it_lost(stree
         "tracks that are not road users": 1,
         "two-wheelers, written as pedestrian/bicycle": 1,
         "identities after a gap, where a new track begins": 1,
+        "class": 1,
     }
     first, second = open_recordings(tmp_path / "out")
     assert (first.ids, first.track_start.tolist()) == (["0", "1", "3"], [0, 40, 50, 70])

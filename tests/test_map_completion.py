@@ -12,11 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from road_support import junction, path, road
-from scene_support import share_off_road
+from scene_support import line, share_off_road
 
 from roadtest import InputError
 from roadtest.formats.tracks.lanelet2 import read_lanelet2
 from roadtest.formats.tracks.recordings import open_recordings
+from roadtest.formats.tracks.road_graph import map_of
 from roadtest.geometry.shapes import Shapes
 from roadtest.kernels.grid import crossings, index_shapes
 from roadtest.maps.blocks import for_driving
@@ -78,6 +79,37 @@ def test_right_edges_are_left_alone_and_wrong_ones_turned():
 def test_an_edge_between_two_lanes_becomes_two():
     found = edges_of(with_oriented_edges(road([EAST, WEST], edges=[[(0, 2), (100, 2)]])))
     assert found == [[[0, 2.03], [100, 2.03]], [[100, 1.97], [0, 1.97]]]
+
+
+def test_both_kerbs_of_a_lane_midway_between_them_are_turned():
+    south, north = [[0, -2], [100, -2]], [[100, 2], [0, 2]]
+    for drawn in [south, north[::-1]], [south[::-1], north]:
+        assert edges_of(with_oriented_edges(road([EAST], edges=drawn))) == [south, north]
+
+
+def test_the_edges_of_a_bridge_stay_as_they_are():
+    def bridge(height_m):
+        along = np.arange(-20, 20, 0.5)
+        sides = [(2, 0.1, along), (15, -3, along), (15, 3, along[::-1])]
+        below = [line(f"a{y}", code, *((x, y) for x in xs)) for code, y, xs in sides]
+        above = [line(f"b{y}", code, *((-y, x) for x in xs)) for code, y, xs in sides]
+        for one in below + above:
+            one.points_m[:, 2] = 1 + height_m * (one in above)
+        return map_of("", "bridge", below + above)
+
+    high = bridge(6)
+    assert with_oriented_edges(high) is high
+    assert edges_of(with_oriented_edges(bridge(0))) != edges_of(high)
+
+
+def test_kerbs_that_are_drawn_through_a_junction_are_opened():
+    kerbs = [[(-50, side), (50, side)] for side in (-2, 2)]
+    kerbs += [[(side, -50), (side, 50)] for side in (-2, 2)]
+    kerbs.append([(-1, -1), (1, -1), (1, 1), (-1, 1), (-1, -1)])
+    lanes = [[(x, 0) for x in range(-9, 10)], [(0, y) for y in range(-9, 10)]]
+    found = with_oriented_edges(road([*lanes, [(20, 0)]], edges=kerbs))
+    assert share_off_road(found) == 0
+    assert not shapely.MultiLineString(edges_of(found)).intersects(shapely.MultiLineString(lanes))
 
 
 def test_a_map_without_edges_gets_its_outline_open_at_the_ends():
@@ -207,13 +239,13 @@ def test_crossings_are_those_of_shapely(seed):
 def real_maps(data):
     for name in ["waymo-motion", "scenarionet", "gpudrive", "av2-forecasting", "av2-sensor"]:
         yield from (recording.road_map for recording in open_recordings(data / name))
-    for name in "sind", "interaction":
+    for name in "sind", "interaction", "t4-sample":
         yield from (read_lanelet2(path).road_map for path in sorted((data / name).rglob("*.osm")))
 
 
 def test_real_maps_have_their_lanes_on_the_road(reference):
     maps = list(real_maps(reference / "data"))
-    assert len(maps) == 16
+    assert len(maps) == 17
     for road_map in maps:
         assert share_off_road(with_oriented_edges(road_map)) < 0.01, road_map
         done = for_driving(road_map)

@@ -216,7 +216,8 @@ def test_an_example_keeps_the_nearest_and_counts_the_rest():
     lights = [str(number) for number in range(50, 68)]
     scene = Scene.of(fork(others, steps=110, current=49, features=FORK + far, lights=lights))
     found = arrays_of(encode_example(scene))
-    assert found["roadtest/track_ids"][:3] == [b"ego", b"o0", b"o4"]  # The farthest is in focus.
+    assert found["roadtest/track_ids"][:3] == [b"ego", b"o0", b"o129"]  # o0 is in focus.
+    assert found["roadtest/track_ids"][-1] == b"o4"
     assert found["traffic_light_state/future/id"][:16].tolist() == list(range(50, 66))
     assert found["roadgraph_samples/valid"].all()
     assert found["roadgraph_samples/xyz"][::3].max() < 800
@@ -224,6 +225,13 @@ def test_an_example_keeps_the_nearest_and_counts_the_rest():
     assert found["state/future/x"][79] == F(5 + 0.4 * 109)
     assert [scene.losses[name] for name in ("track", "light", "step", "class")] == [3, 2, 19, 127]
     assert scene.losses["map-point"] > 40 * 953 - 30_000
+
+
+def test_gpudrive_simulates_the_nearest_of_a_crowd():
+    scene = Scene.of(fork([("car", 0, 500 - 5 * row) for row in range(70)]))
+    found = json.loads(encode_scenario(scene, "tfrecord-a.json"))
+    assert [one["source_id"] for one in found["objects"][:4]] == ["ego", "o0", "o69", "o68"]
+    assert found["metadata"]["sdc_track_index"] == 0
 
 
 def test_gpudrive_worked_by_hand():

@@ -43,9 +43,12 @@ def convert(
         Windows, typer.Option(help="Cut around the best-ranked egos, or as HetroD's authors do.")
     ] = Windows.cover,
     ego: Annotated[
-        str,
-        typer.Option(metavar="GROUP,...", help="Some of vehicle, two-wheeler and pedestrian."),
-    ] = "vehicle",
+        Optional[str],
+        typer.Option(
+            metavar="GROUP,...",
+            help="Some of vehicle, two-wheeler and pedestrian.  [default: vehicle, if any]",
+        ),
+    ] = None,
     frame: Annotated[
         Optional[Frame],
         typer.Option(help="Whose coordinates.  [default: source, or ego for the authors' windows]"),
@@ -66,7 +69,7 @@ def convert(
         mine=mine,
         tag=tag,
         windows=windows.value,
-        egos=[name.strip() for name in ego.split(",")],
+        egos=None if ego is None else [name.strip() for name in ego.split(",")],
         frame=None if frame is None else frame.value,
         workers=workers,
     )

@@ -32,6 +32,7 @@ _STEP_M, _MOST_FIRST_VOTES = 2.0, 1500
 _TOLERATED = 0.004  # The share of lane centres that may be on the wrong side.
 _TWO_SIDED = 0.2  # The share of an edge's votes that its lesser side needs to count.
 _LEAST_ISLAND_M2 = 60.0
+_SWAY_M, _STOREY_M = 0.02, 3.0
 _HALF_WALL_M, _SEAM_M, _SAME_EDGE_M, _CLEAR_M = 0.03, 0.4, 1.0, 15.0
 
 
@@ -39,15 +40,20 @@ _HALF_WALL_M, _SEAM_M, _SAME_EDGE_M, _CLEAR_M = 0.03, 0.4, 1.0, 15.0
 def with_oriented_edges(road_map: RoadMap) -> RoadMap:
     """Edges that are right stay as they are, and the others are turned round.
 
-    One with lanes on both sides becomes two. Where there are none, or lanes run on past them, the
-    outline of the drivable surface is added, open where lanes leave the map.
+    One with lanes on both sides becomes two. If that is not enough, those that lanes drive through
+    are opened. Where there are none, or lanes run on past them, the outline of the drivable surface
+    is added, open where lanes leave the map.
     """
     if not len(road_edges(road_map)[0]):
         return _with_added(road_map, _outline(road_map))
     points_m = resampled(lanes_of(road_map)[1], _STEP_M).points_m
+    # Midway between two kerbs, every point would vote on the same one.
+    points_m = points_m + _SWAY_M * np.sin(np.arange(points_m.size)).reshape(-1, 2)
     if _is_right(road_map, points_m[:: 1 + len(points_m) // _MOST_FIRST_VOTES]):
         return road_map
     turned = _turned(road_map, points_m)
+    if not _is_right(turned, points_m):
+        turned = _turned(_opened(road_map), points_m)
     kerbs = road_edges(turned)[1]
     stray = ~_sides(kerbs, points_m)[1]
     if not stray.any() or stray.mean() <= _TOLERATED:
@@ -58,8 +64,29 @@ def with_oriented_edges(road_map: RoadMap) -> RoadMap:
 
 
 def _is_right(road_map: RoadMap, points_m: F64) -> bool:
-    on_left = _sides(road_edges(road_map)[1], points_m)[1]
-    return bool(np.count_nonzero(~on_left) <= _TOLERATED * len(points_m))
+    """A lane that passes under a bridge is on neither side of the bridge's edges."""
+    edges, centers = road_edges(road_map)[1], lanes_of(road_map)[1]
+    stray_m, most = points_m[~_sides(edges, points_m)[1]], _TOLERATED * len(points_m)
+    return len(stray_m) <= most or bool(_is_level(edges, centers, stray_m).sum() <= most)
+
+
+def _is_level(edges: Shapes, centers: Shapes, places_m: F64) -> Mask:
+    """At each place, whether the nearest of each are on one level, for all that is known."""
+    if not (_has_heights(edges) and _has_heights(centers)):
+        return np.ones(len(places_m), np.bool_)
+    level: Mask = ~(np.abs(_heights_m(edges, places_m) - _heights_m(centers, places_m)) > _STOREY_M)
+    return level
+
+
+def _has_heights(lines: Shapes) -> bool:
+    return lines.z_m is not None and bool(lines.z_m.any())
+
+
+def _heights_m(lines: Shapes, places_m: F64) -> F64:
+    """Those of the nearest points."""
+    tree = shapely.STRtree(shapely.points(lines.points_m))
+    heights_m: F64 = np.asarray(lines.z_m)[tree.nearest(shapely.points(places_m))]
+    return heights_m
 
 
 def _sides(edges: Shapes, points_m: F64) -> tuple[I64, Mask, Mask]:
@@ -98,6 +125,28 @@ def _turned(road_map: RoadMap, points_m: F64) -> RoadMap:
     shapes = shapes.replacing(rows[both], _moved_left(edges.take(both)))
     turned = replace(road_map, lines=replace(lines, shapes=shapes))
     return _with_edges(turned, _moved_left(_backwards(edges.take(both))))
+
+
+def _opened(road_map: RoadMap) -> RoadMap:
+    """Without the stretches of edges that lie in a lane whose centre line meets them."""
+    (rows, edges), (lane_rows, centers) = road_edges(road_map), lanes_of(road_map)
+    long = np.flatnonzero(np.diff(centers.shape_start) > 1)  # Waymo has lanes of one point.
+    lane_rows, centers = lane_rows[long], centers.take(long)
+    kerbs, lanes, lines = as_lines(edges), as_lines(centers), _lines_of(road_map)
+    lane, edge = shapely.STRtree(kerbs).query(lanes, "intersects")
+    met = shapely.point_on_surface(shapely.intersection(lanes[lane], kerbs[edge]))
+    level = _is_level(edges.take(edge), centers.take(lane), shapely.get_coordinates(met))
+    lane, edge = np.unique(lane[level]), np.unique(edge[level])
+    if not len(edge):
+        return road_map
+    driven = shapely.union_all(sound_polygons(with_outlines(road_map).areas.take(lane_rows[lane])))
+    kept = np.delete(np.arange(len(lines.ids)), rows[edge])
+    style = None if lines.style is None else lines.style[kept]
+    lines = Lines(
+        [lines.ids[row] for row in kept], lines.layer[kept], lines.shapes.take(kept), style
+    )
+    pieces = shapely.get_parts(shapely.union_all(kerbs[edge]) - shapely.buffer(driven, -_SEAM_M))
+    return _with_added(replace(road_map, lines=lines), pieces[shapely.length(pieces) > 2 * _SEAM_M])
 
 
 def _backwards(lines: Shapes) -> Shapes:
@@ -151,9 +200,8 @@ def _with_added(road_map: RoadMap, lines: Array) -> RoadMap:
     merged = shapely.line_merge(shapely.multilinestrings(pieces), directed=True)
     edges = pieces_of(np.array([merged]), 1)[1]
     centers = lanes_of(road_map)[1]
-    if centers.z_m is not None and centers.z_m.any():  # At the height of the nearest lane.
-        tree = shapely.STRtree(shapely.points(centers.points_m))
-        edges = replace(edges, z_m=centers.z_m[tree.nearest(shapely.points(edges.points_m))])
+    if _has_heights(centers):
+        edges = replace(edges, z_m=_heights_m(centers, edges.points_m))
     return _with_edges(road_map, edges)
 
 

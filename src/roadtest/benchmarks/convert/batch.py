@@ -27,6 +27,8 @@ from roadtest.maps.edges import with_oriented_edges
 from roadtest.maps.outlines import with_outlines
 from roadtest.mining.scenarios import Pick, mine
 from roadtest.model.recording import Recording
+from roadtest.model.resampling import STEP_US
+from roadtest.model.scenario import VEHICLE
 
 _Written = tuple[Optional[str], Counter[str]]  # The file, and what it cannot hold.
 _AUTHORS_HEIGHT_M = 1.5
@@ -43,6 +45,7 @@ class Mined(msgspec.Struct):
 
 
 class Receipt(msgspec.Struct):
+    sources: list[str] = []
     recordings: int = 0
     files: dict[str, int] = {}  # And their sizes.
     scenarios: list[dict[str, Any]] = []  # As the manifest lists them.
@@ -54,6 +57,7 @@ class Receipt(msgspec.Struct):
 class Batch:
     job: Job
     parts: Sequence[Part]
+    sources: Sequence[str]  # A file of each part, from the top of the dataset.
     slot: Slot
     mined: Sequence[Mined] = ()
 
@@ -78,7 +82,7 @@ def best_of(batch: Batch) -> list[Mined]:
     if best is None:
         best = []
         for number, (_, recording) in enumerate(batch.recordings()):
-            for pick in mine(recording, job.mine, egos=job.egos, tag=job.tag):
+            for pick in mine(recording, job.mine, egos=job.mined_egos, tag=job.tag):
                 fields = {key: value for key, value in vars(pick).items() if key != "time_us"}
                 best.append(Mined(number, pick.time_us.tolist(), msgspec.to_builtins(fields)))
             best = sorted(best, key=lambda one: -one.fields["score"])[: job.mine]
@@ -102,22 +106,25 @@ def convert_batch(batch: Batch) -> None:
 class _Writer:
     def __init__(self, batch: Batch, stack: contextlib.ExitStack) -> None:
         self._batch, self._slot, self._job = batch, batch.slot, batch.job
-        self._receipt, self._losses, self._stems = Receipt(), Counter[str](), set[str]()
+        self._receipt = Receipt(list(batch.sources))
+        self._losses, self._stems = Counter[str](), set[str]()
         # What all the scenarios of a batch share: Waymo's records, or ScenarioNet's summary.
         self._shared = stack.enter_context(self._slot.draft("shared").open("wb"))
-        self._shared_name = f"{self._stem(batch.parts[0], batch.parts[0].name)}.tfrecord"
+        self._shared_name = f"{_safe_stem(batch.parts[0], batch.parts[0].name)}.tfrecord"
 
     def write_all(self) -> Receipt:
         receipt, slot = self._receipt, self._slot
         for number, (part, recording) in enumerate(self._batch.recordings()):
             receipt.recordings += 1
             mined = [one.pick() for one in self._batch.mined if one.recording == number]
+            resampled = _has_other_rate(recording)
             for scenario, pick in scenarios_of(recording, self._job, mined, self._losses):
                 write = self._write_cases if self._job.to == "interaction" else self._write_scene
                 entry = {"scenario": scenario.name, "recording": recording.name, **_measures(pick)}
                 road_map = scenario.road_map and with_oriented_edges(scenario.road_map)
                 name, lost = write(part, replace(scenario, road_map=road_map), entry)
                 lost["edges"] += road_map is not scenario.road_map
+                lost["rate"] += resampled
                 losses = {key: int(count) for key, count in sorted(lost.items()) if count}
                 self._losses.update(losses)
                 if name is not None:
@@ -153,6 +160,7 @@ class _Writer:
         scene = scene if self._job.to == "scenarionet" else scene.in_91_steps()
         origin = self._origin(scene)
         scene = scene.seen_from(origin) if origin.any() else scene
+        scene.losses["other-ego"] += int(scene.kind[scene.ego] != VEHICLE)
         entry |= {
             "ego": scene.ids[scene.ego],
             "ego_class": scene.labels[scene.ego],
@@ -195,14 +203,24 @@ class _Writer:
         return name
 
     def _stem(self, part: Part, name: str) -> str:
-        """Safe on any disk, and distinct even where two parts, or one, repeat a name."""
-        stem = first = f"{digest(part.name)[:8]}_{re.sub(r'[^A-Za-z0-9_-]+', '-', name)[-120:]}"
+        """Distinct even where a part repeats a name."""
+        stem = first = _safe_stem(part, name)
         copies = 1
         while stem.lower() in self._stems:
             copies += 1
             stem = f"{first}-{copies}"
         self._stems.add(stem.lower())
         return stem
+
+
+def _safe_stem(part: Part, name: str) -> str:
+    """Safe on any disk, and distinct from those of other parts."""
+    return f"{digest(part.name)[:8]}_{re.sub(r'[^A-Za-z0-9_-]+', '-', name)[-120:]}"
+
+
+def _has_other_rate(recording: Recording) -> bool:
+    even = np.all(np.diff(recording.frame_us) == STEP_US)
+    return not even and recording.nominal_step_us != STEP_US
 
 
 def _measures(pick: Pick | None) -> dict[str, Any]:

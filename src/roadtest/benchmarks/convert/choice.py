@@ -14,6 +14,7 @@ from roadtest.metrics.interactions.windows import GROUPS
 from roadtest.mining.scenarios import Pick, authors_windows, best_of_windows, cut
 from roadtest.model.recording import Focus, Recording
 from roadtest.model.resampling import STEP_US, resample
+from roadtest.model.scenario import VEHICLE
 
 _LONGEST_SCENARIO_US = 30_000_000
 
@@ -25,6 +26,7 @@ def scenarios_of(
     span_us = int(np.ptp(recording.frame_us)) if len(recording.frame_us) else 0
     steps = span_us // STEP_US + 1
     is_scenario = recording.ego_track is not None or recording.focus is not None
+    egos = job.egos or _usual_egos(recording)
     if job.mine is not None:
         picks = mined
     elif job.windows == "authors":
@@ -37,17 +39,22 @@ def scenarios_of(
         yield recording, None
         return
     elif steps < STEPS or (is_scenario and span_us <= _LONGEST_SCENARIO_US):
-        whole = _with_ego(resample(recording), job.egos)
+        whole = _with_ego(resample(recording), egos)
         losses["no-ego"] += whole is None
         if whole is not None:
             yield whole, None
         return
     else:
-        picks = best_of_windows(recording, egos=job.egos)
+        picks = best_of_windows(recording, egos=egos)
         losses["no-ego"] += steps // STEPS - len(picks)
         losses["remainder"] += steps % STEPS
     for pick in picks:
         yield cut(recording, pick), pick
+
+
+def _usual_egos(recording: Recording) -> Sequence[str]:
+    """Vehicles, unless there is none at all."""
+    return ["vehicle"] if VEHICLE in recording.kind else GROUPS
 
 
 def _with_ego(scenario: Recording, egos: Sequence[str]) -> Recording | None:

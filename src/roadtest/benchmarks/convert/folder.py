@@ -109,6 +109,11 @@ def claimed(out: Path, settings: Mapping[str, Any], last: Collection[str]) -> It
             raise
 
 
+def slots_of(out: Path) -> list[Slot]:
+    """Those that are done."""
+    return [Slot(out, path.stem) for path in (out / _RECORDS).glob("*.receipt")]
+
+
 def keep_only(out: Path, keys: Collection[str]) -> None:
     """Remove the files and records of batches whose input has changed or gone."""
     with writing(out):

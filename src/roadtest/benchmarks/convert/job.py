@@ -18,8 +18,13 @@ class Job:
     mine: int | None
     tag: str | None
     windows: Windows
-    egos: tuple[str, ...]
+    egos: tuple[str, ...] | None
     frame: Frame
+
+    @property
+    def mined_egos(self) -> tuple[str, ...]:
+        """Ranks compare across recordings, so each must allow the same."""
+        return ("vehicle",) if self.egos is None else self.egos
 
     def __post_init__(self) -> None:
         from roadtest.mining.scenarios import check_mining
@@ -27,7 +32,7 @@ class Job:
         check_choice("to", self.to, Target)
         check_choice("windows", self.windows, Windows)
         check_choice("frame", self.frame, Frame)
-        check_mining(self.mine, self.egos, self.tag)
+        check_mining(self.mine, self.mined_egos, self.tag)
         if self.tag is not None and self.mine is None:
             raise InputError("A tag chooses among mined scenarios. Say how many, with --mine N.")
         if self.mine is not None and self.windows == "authors":

@@ -2,14 +2,16 @@
 
 LOSSES = {
     "no-ego": "windows left out, with no road user that could be the ego (see --ego)",
+    "other-ego": "scenarios whose ego is no vehicle",
     "remainder": "steps left out after the last whole window of a recording",
+    "rate": "scenarios resampled to 10 Hz",
     "step": "steps left out beyond the format's 91",
     "short": "scenarios padded to 91 steps with invalid ones",
     "current-step": "scenarios whose current step is not the format's eleventh",
     "track": "tracks left out beyond the format's number of tracks or steps",
     "other-object": "objects left out that are no vehicle, pedestrian or cyclist",
     "class": "tracks whose own class became a broader one",
-    "track-id": "tracks given a number, with their own id kept beside it",
+    "track-id": "tracks given a number in place of their id",
     "footprint": "tracks given the usual length and width of their class",
     "height": "tracks given the usual height of their class",
     "varying-size": "tracks given their median size at every step",

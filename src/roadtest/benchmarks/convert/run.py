@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -11,13 +12,13 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from roadtest.base.cache import digest
-from roadtest.base.errors import InputError, counted
+from roadtest.base.errors import InputError, counted, some_of
 from roadtest.base.files import PathLike, replacing, user_path, writing
 from roadtest.base.parallel import parallel_map, worker_count
 from roadtest.base.progress import announce, progress
 from roadtest.base.version import __version__
 from roadtest.benchmarks.convert.batch import Batch, Receipt, best_of, convert_batch
-from roadtest.benchmarks.convert.folder import MANIFEST, Slot, claimed, keep_only
+from roadtest.benchmarks.convert.folder import MANIFEST, Slot, claimed, keep_only, slots_of
 from roadtest.benchmarks.convert.job import Frame, Job, Target, Windows
 from roadtest.benchmarks.convert.losses import LOSSES
 from roadtest.formats import pickles
@@ -55,7 +56,7 @@ def convert(
     mine: int | None = None,
     tag: str | None = None,
     windows: Windows = "cover",
-    egos: Sequence[str] = ("vehicle",),
+    egos: Sequence[str] | None = None,
     frame: Frame | None = None,
     workers: int | None = None,
 ) -> Conversion:
@@ -64,37 +65,55 @@ def convert(
     Scenarios convert one to one. Long recordings are cut into back-to-back `windows` of 91 steps,
     each around the best-ranked road user of the `egos`, or as HetroD's "authors" cut them. `mine`
     takes that many of the best of the whole dataset instead, with a `tag` only those that have it.
+    The `egos` are by default vehicles, unless a recording that is not mined has none.
     The `frame` is the "source"'s, but by default the "ego"'s for the authors' windows.
     """
     own_frame: Frame = "ego" if windows == "authors" and to != "interaction" else "source"
-    egos = (egos,) if isinstance(egos, str) else tuple(sorted(set(egos)))
+    if egos is not None:
+        egos = (egos,) if isinstance(egos, str) else tuple(sorted(set(egos)))
     job = Job(to, mine, tag, windows, egos, frame or own_frame)
     source, out, workers = open_recordings(data), user_path(out), worker_count(workers)
     if source.path.resolve() in (out.resolve(), *out.resolve().parents):
         raise InputError(f"{out} is inside the dataset, {source.path}. Choose another place.")
-    options = {**asdict(job), "egos": list(egos)}
+    options = {**asdict(job), "egos": egos and list(egos)}
     settings = {"roadtest": __version__, "data": str(source.path.resolve()), **options}
     last = [MANIFEST, *([SUMMARY, MAPPING] if to == "scenarionet" else [])]
-    size = math.ceil(len(source.parts) / _MOST_BATCHES)
-    stamps = stamps_of(source.parts)
-    batches = [
-        Batch(job, source.parts[at : at + size], Slot(out, digest(stamps[at : at + size])))
-        for at in range(0, len(stamps), size)
-    ]
+    batches = _batches(job, source, out)
     ranks = windows == "cover" and to != "interaction" and source.parts[0].files[0].suffix == ".csv"
     with claimed(out, settings, last), numba_starting(workers if ranks else 1):
+        _refuse_orphans(out, batches)
         keys = [batch.slot.key for batch in batches]
         if mine is not None:
             batches = _with_best(batches, mine, workers)
-        to_do = [batch for batch in batches if batch.receipt() is None]
         with writing(out):
             for name in last:  # A folder that is not whole must not look so.
                 (out / name).unlink(missing_ok=True)
         keep_only(out, keys + [batch.slot.key for batch in batches])
+        # Only now, as a map that several batches share may have gone with one of them.
+        to_do = [batch for batch in batches if batch.receipt() is None]
         if done := sum(len(b.parts) for b in batches) - sum(len(b.parts) for b in to_do):
             announce(f"Kept what an earlier run made of {counted(done, 'part')} of the dataset.")
         _each(convert_batch, to_do, workers, "Converting")
         return _finish(out, batches, {"source_format": source.format, **settings})
+
+
+def _batches(job: Job, source: Recordings, out: Path) -> list[Batch]:
+    parts, stamps = source.parts, stamps_of(source.parts)
+    files = [os.path.relpath(part.files[0], source.path) for part in parts]
+    size = math.ceil(len(parts) / _MOST_BATCHES)
+    spans = (slice(at, at + size) for at in range(0, len(parts), size))
+    return [Batch(job, parts[s], files[s], Slot(out, digest(stamps[s]))) for s in spans]
+
+
+def _refuse_orphans(out: Path, batches: Sequence[Batch]) -> None:
+    """Scenarios whose source has gone could not be made again."""
+    receipts = (slot.load("receipt", Receipt) for slot in slots_of(out))
+    earlier = {file for one in receipts if one and one.scenarios for file in one.sources}
+    if gone := sorted(earlier.difference(*(batch.sources for batch in batches))):
+        raise InputError(
+            f"{out} holds scenarios of {some_of(gone)}, which the dataset now lacks. "
+            "Choose another place, or remove it."
+        )
 
 
 def _each(work: Callable[[Batch], T], batches: list[Batch], workers: int, verb: str) -> list[T]:
@@ -151,7 +170,8 @@ def _finish(out: Path, batches: Sequence[Batch], settings: Mapping[str, Any]) ->
         counts.update(receipt.losses)
         tags.update(tag for entry in receipt.scenarios for tag in entry.get("tags", ()))
     if not scenarios:
-        wanted = " or ".join(settings["egos"]) + (" with that tag" if settings["tag"] else "")
+        egos = settings["egos"] or ["vehicle"]
+        wanted = " or ".join(egos) + (" with that tag" if settings["tag"] else "")
         raise InputError(
             f"{settings['data']} gives no scenario: no {wanted} is there for 9 s"
             f"{' and moves 5 m' if settings['mine'] else ''}. Allow other egos, with --ego."

@@ -139,17 +139,18 @@ class Scene:
             ),
         )
 
-    def with_most_tracks(self, most: int) -> Scene:
-        """The ego stays, then those in focus, then those that come nearest to its drive."""
-        if len(self.ids) <= most:
-            return self
-        self.losses["track"] += len(self.ids) - most
+    def nearest_tracks(self, most: int) -> Scene:
+        """The ego, then those in focus, then those that come nearest to it, in that order.
+
+        Simulators take only so many from the top of the list.
+        """
+        self.losses["track"] += max(len(self.ids) - most, 0)
         steps = np.flatnonzero(self.valid[self.ego])
         held = np.searchsorted(steps, np.arange(len(self.time_us))).clip(max=len(steps) - 1)
         gap_m = np.linalg.norm(self.states[..., dense.XY] - self.drive[held, :2], axis=-1)
         rank = np.where(self.valid, gap_m, np.inf).min(axis=1)
         rank[self.focus.of_interest], rank[self.focus.to_predict], rank[self.ego] = -1, -2, -3
-        return self.of_tracks(np.sort(np.argsort(rank, kind="stable")[:most]))
+        return self.of_tracks(np.argsort(rank, kind="stable")[:most])
 
     def in_91_steps(self) -> Scene:
         """Cut so that the current step is the eleventh, if enough follow it, or padded."""

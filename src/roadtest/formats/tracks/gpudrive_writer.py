@@ -19,6 +19,7 @@ from roadtest.model.lights import Light
 from roadtest.model.road_map import Layer
 
 MOST_OBJECTS, MOST_ROADS, MOST_POINTS = 515, 956, 1746
+_MOST_SIMULATED = 64
 _INVALID = -10_000.0
 _TYPES = ("vehicle", "pedestrian", "cyclist")  # The first of `KINDS`.
 _PEDESTRIAN = _TYPES.index("pedestrian")
@@ -29,7 +30,9 @@ def encode_scenario(scene: Scene, file_name: str) -> bytes:
     scene = scene.in_91_steps()
     held = (scene.kind < len(_TYPES)) | (np.arange(len(scene.ids)) == scene.ego)
     scene.losses["other-object"] += int((~held).sum())
-    scene = scene.of_tracks(np.flatnonzero(held)).with_most_tracks(MOST_OBJECTS)
+    scene = scene.of_tracks(np.flatnonzero(held))
+    if len(scene.ids) > _MOST_SIMULATED:
+        scene = scene.nearest_tracks(MOST_OBJECTS)
     scene = replace(scene, kind=np.where(scene.kind < len(_TYPES), scene.kind, 0))
     objects, focus = _objects(scene), scene.focus
     predictions = map(json.Prediction, focus.to_predict.tolist(), focus.difficulty.tolist())

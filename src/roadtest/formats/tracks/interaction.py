@@ -151,6 +151,8 @@ def write_interaction(recording: Recording, folder: PathLike) -> tuple[list[Path
     lost["identities after a gap, where a new track begins"] = int(resumes.sum())
     is_car = kind == VEHICLE
     size_m = np.where(is_car[:, None], recording.box_lwh_m, recording.size_lwh_m)[track]
+    lost.update(_changed_tracks(recording, np.unique(track), ids))
+    lost["no-map"] = int(not mapped)
     columns = {
         "case_id": case + 1,
         "track_id": piece_ids[np.cumsum(begins | resumes) - 1],
@@ -168,6 +170,18 @@ def write_interaction(recording: Recording, folder: PathLike) -> tuple[list[Path
     files.insert(0, folder / "train" / f"{site}_{_file_word(recording.name)}_train.csv")
     write_table(files[0], columns)
     return files, +lost
+
+
+def _changed_tracks(recording: Recording, written: I64, ids: I64) -> dict[str, int]:
+    """By the names that the other formats use."""
+    cars = written[recording.kind[written] == VEHICLE]
+    differs = recording.state_box_lwh_m()[:, :2] != recording.box_lwh_m[recording.track, :2]
+    return {
+        "class": sum(recording.labels[car].lower() != "car" for car in cars.tolist()),
+        "track-id": sum(recording.ids[track] != str(ids[track]) for track in written.tolist()),
+        "footprint": int(np.isnan(recording.size_lwh_m[cars, :2]).any(axis=1).sum()),
+        "varying-size": len(np.intersect1d(recording.track[differs.any(axis=1)], written)),
+    }
 
 
 def _word(text: str) -> str:

@@ -58,8 +58,7 @@ class _Samples:
 
 
 def encode_example(scene: Scene) -> bytes:
-    scene = scene.in_91_steps().with_most_tracks(MOST_TRACKS)
-    scene = scene.of_tracks(np.argsort(np.arange(len(scene.ids)) != scene.ego, kind="stable"))
+    scene = scene.in_91_steps().nearest_tracks(MOST_TRACKS)
     samples = _samples(scene.graph)
     paths = route_paths(samples.lanes, scene.drive)
     scene.losses["map-layer"] += samples.features_left_out
