@@ -184,6 +184,26 @@ def test_the_authors_windows_ego_and_frame(reference, tmp_path):
             assert np.nanmin(np.abs(theirs_m - bounds_m).max(axis=1)) < 1
 
 
+@pytest.mark.parametrize("times_s", [np.arange(40) / 2, np.r_[0:100, 900:1000] / 10])
+def test_the_authors_windows_of_slow_or_broken_recordings_are_at_10_hz(tmp_path, times_s):
+    table = tmp_path / "tracks.csv"
+    table.write_text("id,time_s,x,y\n" + "".join(f"a,{at},{at},0\n" for at in times_s))
+    roadtest.convert(table, tmp_path / "out", to="scenarionet", windows="authors")
+    first = pickle.loads(min((tmp_path / "out").glob("sd_*_seg1_*")).read_bytes())
+    np.testing.assert_allclose(first["metadata"]["ts"], np.arange(91) / 10)
+    np.testing.assert_allclose(first["tracks"]["a"]["state"]["position"][:, 0], np.arange(91) / 10)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"), [({}, "no road users"), ({"windows": "authors"}, "Leave out --windows")]
+)
+def test_an_empty_export_is_refused_with_its_cause(tmp_path, options, words):
+    table = tmp_path / "tracks.csv"
+    table.write_text("id,time_s,x,y,class\na,0,0,0,traffic_cone\n")
+    with pytest.raises(InputError, match=words):
+        roadtest.convert(table, tmp_path / "out", to="interaction", **options)
+
+
 def test_mining_takes_the_best_of_the_whole_dataset(drone, tmp_path):
     picks = [pick for recording in read_all(drone) for pick in mine(recording)]
     for tag in (None, "overtake"):

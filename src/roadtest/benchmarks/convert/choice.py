@@ -30,6 +30,9 @@ def scenarios_of(
     if job.mine is not None:
         picks = mined
     elif job.windows == "authors":
+        step_us = np.diff(recording.frame_us)
+        if span_us and step_us.max() > 1.5 * min(np.median(step_us), STEP_US):
+            recording = resample(recording)  # Their nearest frames would not be 0.1 s apart.
         picks = authors_windows(recording)
         frames = len(recording.frame_us)
         length = round((STEPS - 1) * STEP_US * (frames - 1) / max(span_us, 1)) + 1

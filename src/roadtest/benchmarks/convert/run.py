@@ -170,12 +170,7 @@ def _finish(out: Path, batches: Sequence[Batch], settings: Mapping[str, Any]) ->
         counts.update(receipt.losses)
         tags.update(tag for entry in receipt.scenarios for tag in entry.get("tags", ()))
     if not scenarios:
-        egos = settings["egos"] or ["vehicle"]
-        wanted = " or ".join(egos) + (" with that tag" if settings["tag"] else "")
-        raise InputError(
-            f"{settings['data']} gives no scenario: no {wanted} is there for 9 s"
-            f"{' and moves 5 m' if settings['mine'] else ''}. Allow other egos, with --ego."
-        )
+        raise InputError(f"{settings['data']} gives no scenario: {_why_none(settings)}")
     losses = {name: counts[name] for name in [*LOSSES, *sorted(counts)] if counts[name]}
     head = {
         "format": FORMAT,
@@ -197,6 +192,17 @@ def _finish(out: Path, batches: Sequence[Batch], settings: Mapping[str, Any]) ->
                 file.write(f"{',' if number else ''}\n  {json.dumps(entry)}")
             file.write("\n ]\n}\n")
     return Conversion(out, recordings, scenarios, losses)
+
+
+def _why_none(settings: Mapping[str, Any]) -> str:
+    if settings["windows"] == "authors":
+        return "no recording fills a window of 9 s. Leave out --windows."
+    if settings["to"] == "interaction" and not settings["mine"]:
+        return "it has no road users. Check its classes, with `roadtest info`."
+    wanted = " or ".join(settings["egos"] or ["vehicle"])
+    wanted += " with that tag" if settings["tag"] else ""
+    moves = " and moves 5 m" if settings["mine"] else ""
+    return f"no {wanted} is there for 9 s{moves}. Allow other egos, with --ego."
 
 
 def _write_summary(out: Path, batches: Sequence[Batch]) -> None:
