@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+import shutil
 
 import fusion_support as made
 import numpy as np
@@ -292,6 +293,48 @@ def test_faulty_coco_is_named(late, tmp_path, key, change, message):
     coco[key] = [{**record, **change} for record in coco[key]]
     with pytest.raises(InputError, match=message):
         roadtest.fuse(late[0], dump(coco, tmp_path / "coco.json"), data=late[2])
+
+
+def test_2d_boxes_as_arrays_are_checked_and_tuned_for(town, tmp_path):
+    """A camera above the map sees each car. It is sure of the ghosts, and the lidar of the cars."""
+    root = shutil.copytree(town[0], tmp_path / "data")
+    store = roadtest.open(root)
+    truth = roadtest.score_detection(town[1], root).truth
+    cars = truth.boxes.subset(np.flatnonzero((truth.removed == 0) & (truth.boxes.label == 0)))
+    x, y = cars.center_m[:, :2].min(axis=0) - 20
+    mount = {"token": "c", "translation": [0, 0, 0], "rotation": [1, 0, 0, 0]}
+    image = {"ego_pose_token": "c", "calibrated_sensor_token": "c", "is_key_frame": True}
+    image.update(filename="", width=9999, height=9999)
+    added = {
+        "sensor": [{"token": "c", "channel": "CAM", "modality": "camera"}],
+        "ego_pose": [{**mount, "translation": [x, y, -1e5]}],
+        "calibrated_sensor": [
+            {**mount, "sensor_token": "c", "camera_intrinsic": np.diag([1e6, 1e6, 1]).tolist()}
+        ],
+        "sample_data": [{**image, "token": f"c{s}", "sample_token": s} for s in cars.samples],
+    }
+    for table, records in added.items():
+        dump(load(store.path(table)) + records, store.path(table))
+    count, sample = len(cars), np.tile(cars.sample, 2)
+    center_m = np.vstack([cars.center_m, cars.center_m + np.array([0, 1.5, 0])])
+    lidar = Boxes.from_arrays(
+        np.array(cars.samples)[sample],
+        center_m=center_m,
+        size_lwh_m=np.ones_like(center_m),
+        label=["car"] * len(sample),
+        yaw_rad=0 * sample,
+        score=np.repeat([0.6, 0.2], count),
+    )
+    corners_px = 10 * (np.tile(center_m[:, :2] - [x, y], 2) + np.array([-0.5, -0.5, 0.5, 0.5]))
+    names, scores = tuple(f"c{s}" for s in cars.samples), np.repeat([0.5, 0.9], count)
+    with pytest.raises(InputError, match="corners_px does not fit"):
+        roadtest.ImageBoxes(names, sample, corners_px[:, :3], scores, 0 * sample, ("car",))
+    found = roadtest.ImageBoxes(names, sample, corners_px, scores, 0 * sample, ("car",))
+    settings = roadtest.LateSettings(weight={"car": 1})
+    fusion = roadtest.fuse(lidar, found, data=root, tune=True, settings=settings)
+    # A car's odds are 1.5 * 0.5 w / (1 - 0.5 w), and a ghost's 0.25 * 0.9 w / (1 - 0.9 w).
+    assert fusion.settings.weight["car"] < 0.525 / 0.5625
+    assert fusion.tuning.ap["untuned"]["car"] < 0.7 < 0.99 < fusion.tuning.ap["tuned"]["car"]
 
 
 def test_slips_in_2d_boxes_are_pointed_out(late, tmp_path):

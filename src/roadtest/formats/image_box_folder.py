@@ -18,7 +18,7 @@ _MOST_BYTES = 1 << 20
 def read_image_box_folder(folder: Path, classes: Sequence[str]) -> ImageBoxes:
     """Each line of `<image>.txt` is `index x1 y1 x2 y2 score`, with an index into `classes`."""
     with reading(folder):
-        paths = sorted(path for path in folder.glob("*.txt") if not path.name.startswith("."))
+        paths = sorted(folder.glob("[!.]*.txt"), key=str)
     if not paths:
         raise InputError(
             f"{folder} has no .txt file. Give a folder with <sample token>@<CAMERA>.txt for each "
@@ -54,4 +54,5 @@ def _numbers(lines: Sequence[str]) -> F64:
 def _valid(table: F64, classes: int) -> Mask:
     label, left, top, right, bottom, score = table.T
     valid: Mask = np.isin(label, np.arange(classes)) & (np.abs(table) < 1e9).all(axis=1)
-    return valid & (left <= right) & (top <= bottom) & (score >= 0) & (score <= 1)
+    valid &= (left <= right) & (top <= bottom) & (score >= 0) & (score <= 1)
+    return valid

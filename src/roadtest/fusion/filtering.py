@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I32, I64
-from roadtest.kernels.jit import kernel
+from roadtest.base.arrays import F64, group_of_rows, positions_in
+from roadtest.base.errors import InputError, some_of
 from roadtest.model.boxes import Boxes
 
 RADIUS_M = 8.0
@@ -31,7 +30,10 @@ def filter_by_camera(
     """
     if radius_m is None:
         radius_m = {name: published_radius_m(name) for name in lidar.classes}
-    return confirmed(lidar, camera_distance_m(lidar, camera), radius_m)
+    if lacking := [name for name in lidar.classes if name not in radius_m]:
+        raise InputError(f"radius_m lacks {some_of(lacking)}. Give each class metres, or None.")
+    unfiltered = [name for name, limit_m in radius_m.items() if limit_m is None]
+    return confirmed(lidar, camera_distance_m(lidar, camera, unfiltered), radius_m)
 
 
 def confirmed(lidar: Boxes, distance_m: F64, radius_m: Mapping[str, float | None]) -> Boxes:
@@ -44,46 +46,33 @@ def confirmed(lidar: Boxes, distance_m: F64, radius_m: Mapping[str, float | None
     return lidar.take(rows[np.argsort(key, kind="stable")], lidar.samples, start)
 
 
-def camera_distance_m(lidar: Boxes, camera: Boxes) -> F64:
-    """(N,) from each lidar box to the nearest camera box of its sample and class, or infinity."""
+def camera_distance_m(lidar: Boxes, camera: Boxes, unneeded: Collection[str] = ()) -> F64:
+    """(N,) from each lidar box to the nearest camera box of its sample and class.
+
+    Infinity if there is none, or the class is `unneeded`. A kernel would take longer to start.
+    """
     rows, start = camera.rows_of(lidar.samples)
-    camera = camera.recoded(lidar.classes, camera.attributes)
-    squared = np.full(len(lidar), math.inf)
-    _nearest(
-        np.ascontiguousarray(lidar.sample_start),
-        np.ascontiguousarray(lidar.center_m),
-        np.ascontiguousarray(lidar.label),
-        start,
-        camera.center_m.take(rows, axis=0),
-        camera.label.take(rows),
-        np.full(len(camera.classes), -1),
-        np.empty(len(rows), np.int64),
-        squared,
-    )
-    return np.sqrt(squared)
+    count = len(lidar.classes)
+    label = positions_in(lidar.classes, camera.classes)
+    label[positions_in(list(unneeded), camera.classes) >= 0] = -1
+    label = label[camera.label[rows]]
+    key = (group_of_rows(start).astype(np.int64) * count + label)[label >= 0]
+    order = np.argsort(key, kind="stable")
+    key, (x_m, y_m) = key[order], camera.center_m[rows[label >= 0][order], :2].T.copy()
+    own_key = lidar.sample.astype(np.int64) * count + lidar.label
+    at, end = np.searchsorted(key, [own_key, own_key + 1])
 
-
-@kernel
-def _nearest(
-    start: I64,
-    center_m: F64,
-    label: I32,
-    camera_start: I64,
-    camera_m: F64,
-    camera_label: I32,
-    last: I64,
-    before: I64,
-    squared: F64,
-) -> None:
-    for sample in range(len(start) - 1):
-        first = camera_start[sample]
-        for other in range(first, camera_start[sample + 1]):  # Chain the boxes of each class.
-            before[other], last[camera_label[other]] = last[camera_label[other]], other
-        for row in range(start[sample], start[sample + 1]):
-            other = last[label[row]]
-            while other >= first:
-                dx = center_m[row, 0] - camera_m[other, 0]
-                dy = center_m[row, 1] - camera_m[other, 1]
-                if dx * dx + dy * dy < squared[row]:
-                    squared[row] = dx * dx + dy * dy
-                other = before[other]
+    # Round n measures to the n-th camera box, for the lidar boxes that have so many.
+    asking = np.flatnonzero(at < end)
+    asking = asking[np.argsort((at - end)[asking], kind="stable")]
+    at, choices = at[asking], (end - at)[asking]
+    own_x_m, own_y_m = lidar.center_m[asking, :2].T.copy()
+    squared = np.full(len(asking), np.inf)
+    with np.errstate(all="ignore"):
+        for done, left in enumerate(np.searchsorted(-choices, -np.arange(choices.max(initial=0)))):
+            other = at[:left] + done
+            gap = (own_x_m[:left] - x_m[other]) ** 2 + (own_y_m[:left] - y_m[other]) ** 2
+            np.fmin(squared[:left], gap, out=squared[:left])
+    distance_m = np.full(len(lidar), np.inf)
+    distance_m[asking] = np.sqrt(squared)
+    return distance_m

@@ -59,9 +59,15 @@ def pair_with_images(
         shown, rectangles_px = np.empty(most, np.int64), np.empty((most, 4))
         shown_start = np.zeros(images.stop - images.start + 1, np.int64)
         _project(
-            *(box_start - rows.start, np.array(lidar.center_m[rows], order="C")),
-            *(np.ascontiguousarray(halves_m), image_start - images.start),
-            *(projection[images], size_px[images], shown_start, shown, rectangles_px),
+            box_start - rows.start,
+            np.array(lidar.center_m[rows], order="C"),
+            np.ascontiguousarray(halves_m),
+            image_start - images.start,
+            projection[images],
+            size_px[images],
+            shown_start,
+            shown,
+            rectangles_px,
         )
         seen[rows][shown[: shown_start[-1]]] = True
         own = start[images.start : images.stop + 1]

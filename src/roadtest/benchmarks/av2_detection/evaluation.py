@@ -105,7 +105,7 @@ def evaluate(sweeps: Sweeps, protocol: Av2Protocol, workers: int | None) -> Av2E
         rows = rows[rank_earlier_first(predicted.score[rows])]
         late = beyond_limit(sample[rows], len(predicted.samples), protocol.max_num_dts_per_category)
         removed[rows[late]] = Removed.OVER_LIMIT
-        return rows[removed[rows] == 0]
+        return rows.compress(removed[rows] == 0)
 
     rankings = list(parallel_map(ranking, labels, workers))
     counting = np.flatnonzero(truth_removed == 0)

@@ -27,12 +27,12 @@ _FEWEST_TELLING_PAIRS = 100
 
 @dataclass(frozen=True, eq=False)
 class Fuser:
-    apply: Callable[[Any], Boxes]  # To settings that differ in per-class values at most.
+    apply: Callable[[Any], Boxes]  # When tuning, also to other radii or weights.
     counts: dict[str, int]
     findings: list[Finding]
 
 
-def filtering(lidar: Boxes, camera: Submission, settings: FilterSettings) -> Fuser:
+def filtering(lidar: Boxes, camera: Submission, settings: FilterSettings, tune: bool) -> Fuser:
     """Labels of `lidar` are into the classes of `settings`."""
     lacking = np.flatnonzero(positions_in(camera.samples, lidar.samples) < 0)
     if lacking.size:
@@ -52,7 +52,8 @@ def filtering(lidar: Boxes, camera: Submission, settings: FilterSettings) -> Fus
         message = f"There is no box of {some_of(lost, 20)}, so filtering removes all of these."
         fix = "To keep a class, give it a radius of null in --settings."
         findings.append(camera.finding("class-not-confirmed", "warning", message, fix))
-    distance_m = camera_distance_m(lidar, camera.boxes)
+    unneeded = [] if tune else [name for name in lidar.classes if name not in filtered]
+    distance_m = camera_distance_m(lidar, camera.boxes, unneeded)
     if np.isfinite(distance_m).any() and distance_m.min() > 100:
         message = f"No box is within {distance_m.min():,.0f} m of a lidar box of its class."
         fix = "Give both in the global frame."

@@ -14,6 +14,7 @@ import numpy as np
 
 from roadtest.base.errors import InputError, counted
 from roadtest.base.files import PathLike, user_path
+from roadtest.base.parallel import worker_count
 from roadtest.benchmarks.detection.checks import check_unmatched
 from roadtest.benchmarks.detection.protocol import DetectionProtocol
 from roadtest.benchmarks.fusion import inputs, methods, tuning
@@ -105,6 +106,7 @@ def fuse(
         report_split: By default, the other scenes.
         workers: The most threads or processes to use. By default, one per core.
     """
+    worker_count(workers)
     late = inputs.is_2d(camera)
     if data is None and (late or tune):
         need = "Tuning needs the annotations" if tune else "2D boxes need the cameras' calibration"
@@ -116,7 +118,7 @@ def fuse(
     if out is not None:
         _refuse_overwriting(user_path(out), lidar, camera, coco, settings)
     stores = [] if data is None else [data] if isinstance(data, Store) else versions(data, version)
-    with numba_starting(workers):
+    with numba_starting(workers if late or tune else 1):
         given = inputs.read_3d(lidar, workers)
         whole = inputs.protocol_for(given.boxes, protocol)
         classes = inputs.classes_of(whole)
@@ -137,7 +139,7 @@ def fuse(
     else:
         other = inputs.read_3d(cast(PathLike, camera), workers)
         inputs.check_3d(other, whole, other.boxes.classes)
-        fuser = methods.filtering(boxes, other, chosen)
+        fuser = methods.filtering(boxes, other, chosen, tune)
         metas.append(other.meta)
     counts = {"samples": len(boxes.samples), "lidar_boxes": len(boxes), **fuser.counts}
     tuned = None
