@@ -76,6 +76,12 @@ def test_right_edges_are_left_alone_and_wrong_ones_turned():
     assert edges_of(with_oriented_edges(wrong)) == [south, north]
 
 
+def test_a_kerb_that_is_nearest_to_no_point_is_turned_too():
+    south, north, short = [[0, -2], [100, -2]], [[100, 6], [0, 6]], [[50.5, -9], [50.7, -9]]
+    wrong = road([EAST, WEST], edges=[south, north[::-1], short[::-1]])
+    assert edges_of(with_oriented_edges(wrong)) == [south, north, short]
+
+
 def test_an_edge_between_two_lanes_becomes_two():
     found = edges_of(with_oriented_edges(road([EAST, WEST], edges=[[(0, 2), (100, 2)]])))
     assert found == [[[0, 2.03], [100, 2.03]], [[100, 1.97], [0, 1.97]]]

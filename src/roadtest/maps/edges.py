@@ -11,7 +11,7 @@ import numpy as np
 import shapely
 
 from roadtest.base.arrays import F64, I64, Array, Mask, group_of_rows
-from roadtest.geometry.ribbons import resampled
+from roadtest.geometry.ribbons import lengths_m, resampled
 from roadtest.geometry.shapes import Shapes
 from roadtest.maps.additions import new_ids
 from roadtest.maps.outlines import with_outlines
@@ -119,12 +119,25 @@ def _turned(road_map: RoadMap, points_m: F64) -> RoadMap:
     edge, on_left, abreast = _sides(edges, points_m)
     weight = np.where(abreast, 1.0, 0.01)
     left, right = (np.bincount(edge, weight * side, len(rows)) for side in (on_left, ~on_left))
+    # A short edge can be the nearest to no point at all.
+    unvoted = np.flatnonzero((left + right < 1) & (lengths_m(edges) > 0) & (len(points_m) > 0))
+    right[unvoted] = ~(faces := _faces_nearest(edges.take(unvoted), points_m))
+    left[unvoted] = faces
     two_sided = np.minimum(left, right) > np.maximum(_TWO_SIDED * (left + right), 1.5)
     wrong, both = np.flatnonzero((right > left) & ~two_sided), np.flatnonzero(two_sided)
     shapes = lines.shapes.replacing(rows[wrong], _backwards(edges.take(wrong)))
     shapes = shapes.replacing(rows[both], _moved_left(edges.take(both)))
     turned = replace(road_map, lines=replace(lines, shapes=shapes))
     return _with_edges(turned, _moved_left(_backwards(edges.take(both))))
+
+
+def _faces_nearest(edges: Shapes, points_m: F64) -> Mask:
+    """Whether the point that is nearest to the middle of each edge is on its left."""
+    around = shapely.line_interpolate_point(as_lines(edges)[:, None], [0.45, 0.55], normalized=True)
+    before_m, after_m = shapely.get_coordinates(around).reshape(-1, 2, 2).transpose(1, 0, 2)
+    nearest = shapely.STRtree(shapely.points(points_m)).nearest(shapely.points(before_m))
+    way_m, to_m = after_m - before_m, points_m[nearest] - before_m
+    return np.asarray(way_m[:, 0] * to_m[:, 1] >= way_m[:, 1] * to_m[:, 0])
 
 
 def _opened(road_map: RoadMap) -> RoadMap:
