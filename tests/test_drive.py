@@ -1,7 +1,10 @@
 """Driving on any dataset: planners of one's own, the second stage, tables and reports."""
 
+import functools
 import json
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -10,13 +13,15 @@ from support import checks, command
 
 import roadtest
 from roadtest import InputError
-from roadtest.benchmarks.drive.planners import variants
+from roadtest.benchmarks.drive.planners import named_planners, variants
 from roadtest.formats.tracks.levelx import write_levelx
 from roadtest.geometry.shapes import Shapes
 from roadtest.model.episode import Episode
 from roadtest.model.lights import Light
 from roadtest.model.road_map import Layer, Links, RoadMap
 from roadtest.model.scenario import PACIFICA, VX
+from roadtest.sim.closed_loop import drive_episodes
+from roadtest.sim.planners.basic import plans_from
 from roadtest.sim.preparation import scenario_of
 from roadtest.sim.second_stage import later, sample_starts
 from roadtest.synth.mixed import make_mixed_traffic
@@ -255,3 +260,75 @@ def test_real_scenes_in_every_mode(reference, tmp_path, data):
         assert [run.metrics[gate + stage] for gate in GATES] == [1] * len(GATES), mode
         assert roadtest.save(run, tmp_path).exists()
     assert ("lanes-traced" in checks(found)) == (data == "waymo-motion")
+
+
+def test_a_planner_with_memory_is_blamed_for_its_first_fault(drone):
+    bad = roadtest.drive(drone, "human", "open-loop", scenes=3).tokens[2]
+
+    def plan(observations):
+        for seen in observations:
+            if seen.memory.get("time_us") == seen.now.time_us:
+                raise RuntimeError("asked twice")
+            if seen.token == bad:
+                np.stack([np.zeros(1), np.zeros(2)])
+            seen.memory["time_us"] = seen.now.time_us
+        return np.zeros((len(observations), 8, 3))
+
+    with pytest.raises(InputError, match=rf"Scene {bad} at \d+ us: .*ValueError.*test_drive\.py"):
+        roadtest.drive(drone, plan, "closed-loop", scenes=3)
+
+
+def test_a_planner_that_exits_does_not_end_the_run_as_if_it_had_passed(drone):
+    with pytest.raises(InputError, match=r"Scene .*SystemExit"):
+        roadtest.drive(drone, lambda seen: sys.exit(0), "open-loop", scenes=1)
+
+
+def test_map_coordinates_are_noticed_on_a_map_around_the_origin():
+    episode = replace(straight_episode(), now=60)  # At x = 40 m.
+    planner = SimpleNamespace(plan=lambda seen: [episode.ego[65:101:5, :3]])
+    with pytest.raises(InputError, match="in the ego's frame"):
+        plans_from(planner, [episode])
+
+
+@pytest.mark.parametrize(("count", "step_s"), [(16, 0.5), (80, 0.1), (20, 0.3)])
+def test_a_longer_plan_ends_where_it_is_after_four_seconds(count, step_s):
+    pose = np.outer(np.arange(1, count + 1) * step_s, [10, 0, 0])
+    [plan] = plans_from(SimpleNamespace(plan=lambda _: [pose], step_s=step_s), [straight_episode()])
+    np.testing.assert_allclose(plan.pose[0, -1], [40, 0, 0], 0, 1e-9)
+    assert plan.pose.shape[1] * plan.step_s == pytest.approx(4)
+
+
+def test_files_of_one_name_are_different_planners(tmp_path):
+    for version in "12":
+        (tmp_path / version).mkdir()
+        (tmp_path / version / "json.py").write_text(f"def plan(seen): return {version}")
+    found = named_planners([f"{tmp_path / version / 'json.py'}:plan" for version in "12"])
+    assert [planner.plan([]) for planner in found.values()] == [1, 2]
+
+
+def test_any_callable_is_a_planner():
+    [planner] = named_planners(functools.partial(lambda seen, fill: fill, fill=7)).values()
+    assert planner.plan([]) == 7
+
+
+def test_a_variant_that_keeps_speeding_up_does_not_stop_a_study():
+    [drive] = drive_episodes([straight_episode(speed_mps=40)], variants()["constant-velocity-1.25"])
+    assert 40 < drive.states[-1, VX] < 75
+
+
+def test_seconds_hold_beside_the_other_modes(drone):
+    found = roadtest.compare_planners(drone, "human", scenes=1, seconds=5)
+    assert found.coverage["closed-loop"]["most_steps"] == 51
+
+
+def test_the_driven_states_are_saved(drone, tmp_path):
+    run = roadtest.drive(drone, "idm", "closed-loop", scenes=2)
+    roadtest.save(run, tmp_path)
+    saved = pl.read_parquet(tmp_path / "states.parquet").filter(token=run.tokens[1])
+    assert saved["step"].to_list() == list(range(81))
+    assert saved["vx_mps"].to_list() == run.states[run.tokens[1]][:, VX].tolist()
+
+
+def test_scenarionets_nuscenes_ego_is_longer_than_wide(reference):
+    for recording in roadtest.open(reference / "data" / "scenarionet" / "nuscenes"):
+        np.testing.assert_allclose(recording.box_lwh_m[recording.ego_track, :2], [4.08, 1.73], 0.01)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from driving_support import assert_same_table, read_table
-from support import TOLERANCE, command
+from support import TOLERANCE, checks, command
 
 import roadtest
 from roadtest import InputError
@@ -183,3 +183,46 @@ def test_a_metric_cache_is_no_place_to_drive(small):
     done = command("drive", small.folder / "metric_cache", "--planner", "pdm")
     assert done.returncode == 2
     assert "Give the folder that holds navsim_logs" in done.stderr
+
+
+def test_a_sample_is_the_same_in_every_mode_and_no_cause_for_warnings(small):
+    found = roadtest.compare_planners(
+        small.maps.parent, "idm", ["open-loop", "closed-loop"], scenes=2
+    )
+    opened, closed = (found.example(mode) for mode in found.runs)
+    assert sorted(opened.tokens) == sorted(closed.tokens)
+    assert "plans-missing" not in checks(found)
+    assert (opened.coverage["complete"], opened.coverage["scenes"]) == (False, 2)
+
+
+def test_scenes_that_the_logs_lack_are_counted_in_closed_loop(own, tmp_path):
+    split = tmp_path / "split.yaml"
+    split.write_text(f"frame_interval: 1\ntokens: [{own.frames[11]['token']}, 0123456789abcdef]")
+    covered = roadtest.drive(own.root, "human", "closed-loop", split=split).coverage
+    assert covered["scenes_left_out"] == {"in the split but not in the logs": 1}
+    assert not covered["complete"]
+
+
+def test_a_closed_loop_ends_where_the_log_skips_frames(own, tmp_path):
+    for frame in own.frames[13:]:
+        frame["timestamp"] += 20_000_000
+    own.save()
+    split = tmp_path / "split.yaml"
+    split.write_text(f"frame_interval: 1\ntokens: [{own.frames[3]['token']}]")
+    run = roadtest.drive(own.root, "human", "closed-loop", split=split)
+    assert run.coverage["most_steps"] == 45
+
+
+def test_made_up_starts_do_not_pass_for_the_benchmarks(small, tmp_path):
+    split = tmp_path / "scene_filter" / "navhard.yaml"
+    split.parent.mkdir()
+    split.write_text("tokens: null\nreactive_synthetic_initial_tokens: [0123456789abcdef0]")
+    with pytest.raises(InputError, match="one folder up"):
+        roadtest.drive(small.maps.parent, "idm", "pseudo", split=split)
+    assert "starts-made-up" in checks(roadtest.drive(small.maps.parent, "idm", "pseudo", scenes=3))
+
+
+def test_a_second_stage_that_was_not_downloaded_is_named(own, small):
+    shutil.rmtree(own.root / "synthetic_scene_pickles")
+    with pytest.raises(InputError, match=r"lacks 4 scenes of the split.*synthetic_scene_pickles"):
+        roadtest.drive(own.root, "idm", "pseudo", split=small.two_stage)

@@ -7,11 +7,15 @@ import dataclasses
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from roadtest.base.files import PathLike, replacing, user_path, writing
 from roadtest.base.parallel import parallel_map
 from roadtest.base.version import __version__
 from roadtest.report.tasks import Run
+
+if TYPE_CHECKING:
+    import polars as pl
 
 FORMAT = 1  # Of summary.json and items.parquet together.
 
@@ -42,12 +46,15 @@ def save(run: Run, folder: PathLike, *, beside: Sequence[Run] = ()) -> Path:
     def text(make: Callable[[], str]) -> Callable[[Path], object]:
         return lambda path: path.write_text(make(), encoding="utf-8", errors="replace")
 
+    items = getattr(run, "scan_items", run.items)  # They need not fit in memory.
     writers = {
-        "items.parquet": lambda path: _write_items(run, path),
+        "items.parquet": lambda path: _write_table(items(), path),
         **{name: text(content.__str__) for name, content in run.official_files().items()},
         "summary.json": text(lambda: summary_text(run) + "\n"),
         "report.html": text(lambda: page([run, *beside])),
     }
+    if hasattr(run, "state_table"):
+        writers["states.parquet"] = lambda path: _write_table(run.state_table(), path)
     folder = user_path(folder)
     with writing(folder), contextlib.ExitStack() as stack:
         staged = {name: stack.enter_context(replacing(folder / name)) for name in writers}
@@ -55,13 +62,13 @@ def save(run: Run, folder: PathLike, *, beside: Sequence[Run] = ()) -> Path:
     return folder / "report.html"
 
 
-def _write_items(run: Run, path: Path) -> None:
+def _write_table(table: pl.DataFrame | pl.LazyFrame, path: Path) -> None:
     import polars as pl
 
     try:
-        if hasattr(run, "scan_items"):  # They need not fit in memory.
-            run.scan_items().sink_parquet(path, compression="snappy", statistics=False)
+        if isinstance(table, pl.LazyFrame):
+            table.sink_parquet(path, compression="snappy", statistics=False)
         else:
-            run.items().write_parquet(path, compression="snappy", statistics=False)
+            table.write_parquet(path, compression="snappy", statistics=False)
     except pl.exceptions.ComputeError as error:  # How polars reports a full disk.
         raise OSError(str(error)) from None

@@ -27,8 +27,8 @@ def poses_of(recording: Recording, rows: I64) -> F64:
 
 
 def vehicle_of(recording: Recording, track: int) -> Vehicle:
-    """nuPlan's car, scaled. ScenarioNet's nuScenes files swap the ego's length and width."""
-    width_m, length_m = sorted(recording.box_lwh_m[track, :2].tolist())
+    """nuPlan's car, scaled."""
+    length_m, width_m = recording.box_lwh_m[track, :2].tolist()
     scale = length_m / PACIFICA.length_m
     return Vehicle(length_m, width_m, scale * PACIFICA.wheel_base_m, scale * PACIFICA.center_m)
 

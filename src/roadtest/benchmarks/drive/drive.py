@@ -12,7 +12,7 @@ from roadtest.base.errors import InputError, check_choice, did_you_mean, nearest
 from roadtest.base.files import PathLike, user_path
 from roadtest.benchmarks.drive.comparison import DriveRun, PlannerComparison
 from roadtest.benchmarks.drive.job import DriveJob, Mode
-from roadtest.benchmarks.drive.official import drive_navsim
+from roadtest.benchmarks.drive.official import Selection, drive_navsim, stages_of
 from roadtest.benchmarks.drive.planners import PlannerLike, Planners, named_planners
 from roadtest.benchmarks.drive.runs import run_job
 from roadtest.benchmarks.driving import protocol as navsim
@@ -91,24 +91,25 @@ def compare_planners(
             raise InputError(f"{name} is {number}. Give 1 or more.")
     asked = [mode for mode in MODES if mode in asked]
     rules, loop_protocol = _protocols(protocol, asked)
-    chosen = None if split is None else read_split(user_path(split))
-    source = _open(data, chosen, maps, columns, version, workers)
-    models = {mode: _traffic(traffic, mode, isinstance(source, Logs)) for mode in asked}
+    chosen = None if split is None else stages_of(read_split(user_path(split)), "pseudo" in asked)
+    opened = _open(data, chosen, maps, columns, version, workers)
+    source = Selection.of(opened, chosen, scenes) if isinstance(opened, Logs) else opened
+    models = {mode: _traffic(traffic, mode, isinstance(source, Selection)) for mode in asked}
     if seconds is not None:
         if not _SECONDS[0] <= seconds <= _SECONDS[1]:
             raise InputError(f"seconds is {seconds}. Give {_SECONDS[0]} to {_SECONDS[1]}.")
         loop_protocol = replace(loop_protocol, steps=round(seconds * 10) + 2)
-    elif len(asked) > 1 or not isinstance(source, Logs):
+    elif len(asked) > 1 or not isinstance(source, Selection):
         loop_protocol = replace(loop_protocol, steps=STEPS)
     named = named_planners(planners)
 
     runs: dict[str, dict[str, DriveRun]] = {}
     for mode in asked:
         official = mode == "open-loop" or (mode == "pseudo" and chosen and chosen.groups)
-        if official and isinstance(source, Logs):
-            replayed = models.pop(mode) == "replay"
-            job = Job.of(LogScenes(source), rules.name, "replay" if replayed else "reactive", None)
-            settings = chosen, mode == "pseudo", scenes, batch, workers
+        if official and isinstance(source, Selection):
+            replayed, logs = models.pop(mode) == "replay", LogScenes(source.logs)
+            job = Job.of(logs, rules.name, "replay" if replayed else "reactive", None)
+            settings = source, mode == "pseudo", batch, workers
             runs[mode] = {name: drive_navsim(job, name, named[name], *settings) for name in named}
     if models:
         shared = DriveJob(named, models, rules, loop_protocol, drivers, batch)

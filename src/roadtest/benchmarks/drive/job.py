@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from roadtest.benchmarks.drive.loops import Outcome, Replay, drive_and_score, lowest
@@ -12,6 +12,7 @@ from roadtest.benchmarks.drive.sources import Found, LeftOut, Length, LogShare, 
 from roadtest.benchmarks.drive.stages import Row, Scene, judge_stages
 from roadtest.metrics.closed_loop import DriveProtocol
 from roadtest.metrics.driving.rules import Rules
+from roadtest.model.episode import Episode
 from roadtest.sim.closed_loop import TrafficName
 from roadtest.sim.episodes import STEPS, Drivers
 from roadtest.sim.planners.protocol import Planner
@@ -30,7 +31,7 @@ class Results:
     outcomes: dict[str, list[Outcome]] = field(default_factory=dict)
     replays: dict[str, list[Replay]] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)  # By reason,
-    examples: dict[str, str] = field(default_factory=dict)  # and the first for each.
+    examples: dict[str, str] = field(default_factory=dict)  # and the first by name.
     traced: list[str] = field(default_factory=list)  # Scenes with a lane along the human's path.
     starts: int = 0  # Of the second stage.
 
@@ -41,13 +42,13 @@ class Results:
             self.outcomes.setdefault(name, []).extend(outcomes)
             self.replays[name] = lowest(self.replays.get(name, []) + other.replays[name], replays)
         self.left_out.update(other.left_out)
-        self.examples = other.examples | self.examples
+        for reason, name in other.examples.items():
+            self.examples[reason] = min(name, self.examples.get(reason, name))
         self.starts += other.starts
         self.traced += other.traced
 
     def leave_out(self, name: str, reason: str) -> None:
-        self.left_out[reason] += 1
-        self.examples.setdefault(reason, name)
+        self.add(Results(left_out=Counter([reason]), examples={reason: name}), 0)
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class DriveJob:
                     )
                     continue
                 results.outcomes[name], results.replays[name] = drive_and_score(
-                    [scene.episode for scene in scenes],
+                    [_within(scene.episode, self.protocol.steps) for scene in scenes],
                     origins,
                     planner,
                     self.protocol,
@@ -118,3 +119,8 @@ class DriveJob:
                     keep_states=len(self.planners) == 1,
                 )
         return results
+
+
+def _within(episode: Episode, steps: int) -> Episode:
+    """The second stage needs 8 s, which may be longer than the closed loop that was asked for."""
+    return replace(episode, steps=min(episode.steps, steps))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from roadtest.base.arrays import F64
+from roadtest.base.arrays import F64, group_of_rows, starts_of
 from roadtest.benchmarks.drive.sources import Origin
 from roadtest.benchmarks.driving.columns import Columns
 from roadtest.benchmarks.driving.evaluation import mean
@@ -23,7 +23,7 @@ from roadtest.metrics.driving.rules import TTC
 from roadtest.model.drive import Drive
 from roadtest.model.episode import Episode
 from roadtest.model.finding import Finding
-from roadtest.model.scenario import Trajectory
+from roadtest.model.scenario import STATE_FIELDS, Trajectory
 from roadtest.sim.closed_loop import TrafficName, drive_episodes
 from roadtest.sim.planners.protocol import Planner
 
@@ -32,6 +32,10 @@ if TYPE_CHECKING:
 
 PLAN_STRIDE = 5  # A replay shows the plan of every fifth step.
 _CAUSES = {COLLISIONS: "collision_object", TTC: "ttc_object", COMFORTABLE: "comfort_bound"}
+_STATE_COLUMNS = (
+    *("x_m", "y_m", "heading_rad", "vx_mps", "vy_mps", "ax_mps2", "ay_mps2"),
+    *("steering_rad", "steering_radps", "yaw_radps", "yaw_radps2"),
+)
 
 
 class Outcome(NamedTuple):
@@ -142,6 +146,20 @@ class ClosedLoopRun:
 
     def items(self) -> pl.DataFrame:
         return item_table(self.tokens, [outcome.log for outcome in self.outcomes], self.scores)
+
+    def state_table(self) -> pl.DataFrame:
+        """A row for each driven state."""
+        import polars as pl
+
+        none = np.empty((0, STATE_FIELDS))
+        driven = [none if it.states is None else it.states for it in self.outcomes]
+        start = starts_of([len(states) for states in driven])
+        scene = group_of_rows(start)
+        place = {
+            "token": pl.Series(self.tokens)[scene],
+            "step": np.arange(start[-1]) - start[scene],
+        }
+        return pl.DataFrame(place | dict(zip(_STATE_COLUMNS, np.concatenate(driven).T)))
 
     def official_files(self) -> dict[str, str]:
         """The rows of nuPlan's aggregator for scenarios, and its last."""

@@ -6,10 +6,12 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, Union, cast
 
+from roadtest.base.cache import digest
 from roadtest.base.errors import InputError, did_you_mean, nearest, shortened
 from roadtest.benchmarks.drive.agents import AgentPlanner
 from roadtest.sim.planners.basic import ConstantVelocity, Human
@@ -102,7 +104,7 @@ def _planner(given: Any) -> Planner:
         ) from error
     if hasattr(given, "plan"):
         return cast(Planner, given)
-    if inspect.isroutine(given):
+    if callable(given):
         step = {"step_s": given.step_s} if hasattr(given, "step_s") else {}
         return cast(Planner, SimpleNamespace(plan=given, **step))
     raise InputError(
@@ -132,13 +134,22 @@ def _by_name(name: str) -> Any:
             f"There is no planner {name!r}. {did_you_mean(nearest(name, BUILT_IN))}"
             f"Choose from {', '.join(BUILT_IN)}, or give your own as module:object."
         )
-    folder = Path()
-    if module.endswith(".py"):
-        folder, module = Path(module).parent, Path(module).stem
+    file = Path(module).expanduser().resolve() if module.endswith(".py") else None
+    folder = Path.cwd() if file is None else file.parent
     # As `python -m` would have it. An installed command does not look in the current folder.
-    if str(folder.absolute()) not in sys.path:
-        sys.path.insert(0, str(folder.absolute()))
-    found: Any = importlib.import_module(module)
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    found: Any = importlib.import_module(module) if file is None else _module_at(file)
     for attribute in inner.split("."):
         found = getattr(found, attribute)
     return found
+
+
+def _module_at(file: Path) -> ModuleType:
+    """Under a name of its own, since old/planner.py and new/planner.py may be compared."""
+    name = f"{file.stem}_{digest(str(file))}"
+    loader = SourceFileLoader(name, str(file))
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__, module.__loader__ = str(file), loader
+    loader.exec_module(module)
+    return module

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from roadtest.base.errors import InputError, counted, some_of
-from roadtest.base.parallel import parallel_map, worker_count
+from roadtest.base.parallel import MOST_PROCESSES, parallel_map, worker_count
 from roadtest.base.progress import progress
 from roadtest.benchmarks.drive.comparison import DriveRun
 from roadtest.benchmarks.drive.job import DriveJob, Mode, Results
 from roadtest.benchmarks.drive.loops import ClosedLoopRun
+from roadtest.benchmarks.drive.official import Selection
 from roadtest.benchmarks.drive.planners import is_built_in
-from roadtest.benchmarks.drive.sources import shares_of
+from roadtest.benchmarks.drive.sources import LogShare, PartShare, log_shares, part_shares
 from roadtest.benchmarks.drive.stages import Explainer, sum_up
 from roadtest.benchmarks.driving.run import DrivingRun
-from roadtest.formats.navsim.logs import Logs
 from roadtest.formats.tracks.recordings import Recordings
 from roadtest.metrics.driving.rules import EC
 from roadtest.model.finding import Finding
@@ -30,14 +31,14 @@ _BYTES_OF_AN_EPISODE = {".csv": 200_000, "": 1_000_000}
 
 
 def run_job(
-    job: DriveJob, data: Logs | Recordings, most: int | None, workers: int | None
+    job: DriveJob, data: Selection | Recordings, most: int | None, workers: int | None
 ) -> dict[str, dict[str, DriveRun]]:
     """By mode, then by planner."""
     results = _results(job, data, most, workers)
-    place = data.root if isinstance(data, Logs) else data.path
+    place = data.logs.root if isinstance(data, Selection) else data.path
     reasons = "; ".join(
         f"{reason} ({count:,}, first {results.examples[reason]})"
-        for reason, count in results.left_out.most_common()
+        for reason, count in sorted(results.left_out.items())
     )
     if not any([*results.rows.values(), *results.outcomes.values()]):
         raise InputError(
@@ -57,11 +58,15 @@ def run_job(
         )
         fix = "Waymo's Scenario records have whole maps, unlike its tf.Example records."
         findings.append(Finding("lanes-traced", "warning", message, fix, str(place)))
+    if isinstance(data, Selection) and "pseudo" in job.traffic:
+        message = "The second-stage starts are made up, so the pseudo score is not the benchmark's."
+        fix = "For that, give a two-stage split such as navhard_two_stage.yaml."
+        findings.append(Finding("starts-made-up", "note", message, fix, str(place)))
     coverage = {
-        "format": "NAVSIM logs" if isinstance(data, Logs) else data.format,
+        "format": "NAVSIM logs" if isinstance(data, Selection) else data.format,
         "complete": most is None and not reasons,
         "scenes_at_most": most,
-        "scenes_left_out": dict(results.left_out),
+        "scenes_left_out": dict(sorted(results.left_out.items())),
     }
     return {
         mode: {
@@ -73,13 +78,20 @@ def run_job(
 
 
 def _results(
-    job: DriveJob, data: Logs | Recordings, most: int | None, workers: int | None
+    job: DriveJob, data: Selection | Recordings, most: int | None, workers: int | None
 ) -> Results:
     """The user's own planner stays in this process, where it may hold a model on a GPU."""
     work = min(_roughly(data), most or math.inf) * len(job.planners) * len(job.traffic)
     many = work >= _EPISODES_FOR_PROCESSES and all(map(is_built_in, job.planners.values()))
-    count = worker_count(workers) if many else 1
-    shares, results, told = shares_of(data, most, job.drivers, count), Results(), 0
+    count, told = min(worker_count(workers), MOST_PROCESSES) if many else 1, 0
+    shares: Sequence[LogShare | PartShare]
+    results = Results()
+    if isinstance(data, Selection):
+        shares = log_shares(data.logs, data.first_stage, count)
+        for token in set(data.first_stage) - data.logs.places.keys():
+            results.leave_out(token, "in the split but not in the logs")
+    else:
+        shares = part_shares(data, most, job.drivers, count)
     title = f"Driving {counted(len(job.planners), 'planner')}: {', '.join(job.traffic)}"
     with progress(title, len(shares) * _TICKS) as advance:
 
@@ -96,10 +108,10 @@ def _results(
     return results
 
 
-def _roughly(data: Logs | Recordings) -> float:
+def _roughly(data: Selection | Recordings) -> float:
     """How many episodes it has."""
-    if isinstance(data, Logs):
-        return len(data.places)
+    if isinstance(data, Selection):
+        return len(data.first_stage)
     files = {file for part in data.parts[:_EPISODES_FOR_PROCESSES] for file in part.files}
     each = _BYTES_OF_AN_EPISODE
     sized = (

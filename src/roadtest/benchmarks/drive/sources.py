@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from roadtest.base.arrays import evenly_spaced
 from roadtest.base.cache import file_stamp
 from roadtest.formats.navsim.log_episode import STRIDE
 from roadtest.formats.navsim.logs import Logs
-from roadtest.formats.navsim.scenes import is_second_stage
 from roadtest.formats.tracks.part import Part
 from roadtest.formats.tracks.recordings import Recordings, read_part
 from roadtest.model.episode import Episode
@@ -48,7 +47,7 @@ class LogShare:
 
     def episodes(self, length: Length) -> Iterator[Found | LeftOut]:
         for at, token in enumerate(self.logs.places):
-            ahead = min(self.logs.frames_ahead(token), -(-(length.most - 1) // STRIDE))
+            ahead = self.logs.even_frames_ahead(token, -(-(length.most - 1) // STRIDE))
             if ahead * STRIDE + 1 < length.least:
                 yield LeftOut(token, TOO_SHORT)
                 continue
@@ -96,14 +95,16 @@ def spread(count: int, most: int) -> list[int]:
     return list(map(int, evenly_spaced(count, most / max(count, 1))[:most]))
 
 
-def shares_of(
-    data: Logs | Recordings, most: int | None, drivers: Drivers, workers: int
-) -> list[LogShare | PartShare]:
-    if isinstance(data, Logs):
-        tokens = [token for token in data.places if not is_second_stage(token)]
-        tokens = [tokens[at] for at in spread(len(tokens), most or len(tokens))]
-        size = min(_SCENES_IN_A_SHARE, -(-len(tokens) // workers))
-        return [LogShare(data.select(tokens[at : at + size])) for at in range(0, len(tokens), size)]
+def log_shares(logs: Logs, tokens: Collection[str], workers: int) -> list[LogShare]:
+    """In the order of the logs, so that each is read once."""
+    found = list(filter(set(tokens).__contains__, logs.places))
+    size = min(_SCENES_IN_A_SHARE, len(found) // workers + 1)
+    return [LogShare(logs.select(found[at : at + size])) for at in range(0, len(found), size)]
+
+
+def part_shares(
+    data: Recordings, most: int | None, drivers: Drivers, workers: int
+) -> list[PartShare]:
     parts = [data.parts[at] for at in spread(len(data.parts), most or len(data.parts))]
     shares = -(-workers // len(parts))
     return [
@@ -119,7 +120,9 @@ def _with_room(recording: Recording, steps: int) -> Recording:
         return recording
     latest_us = recording.frame_us[-1] - (steps - 1) * STEP_US + STEP_US // 2
     latest = max(int(recording.frame_us.searchsorted(latest_us)) - 1, 0)
-    return replace(recording, focus=replace(focus, current_frame=min(focus.current_frame, latest)))
+    if focus.current_frame <= latest:
+        return recording  # The same object, whose completed map is remembered.
+    return replace(recording, focus=replace(focus, current_frame=latest))
 
 
 def _logged(logs: Logs, ahead: int, most_steps: int) -> Episode:

@@ -110,8 +110,7 @@ def judge_stages(
         episode = scene.episode
         rows.append(Row(episode.token, episode.log, episode.token, origin, -1, 1.0, plan, values))
         if both:
-            last = min(plan.pose.shape[1], round(scene.rules.steps * 0.1 / plan.step_s)) - 1
-            end = placed(episode.ego[episode.now, :3], plan.pose[0, last])
+            end = placed(episode.ego[episode.now, :3], plan.pose[0, -1])
             weights = start_weights(end[:2], scene.starts.position_m)
             starts = np.flatnonzero(weights > _LEAST_WEIGHT).tolist()
             followers = [scene.follower(start) for start in starts]

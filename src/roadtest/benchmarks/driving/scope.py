@@ -37,6 +37,15 @@ def first_stage_of(scenes: Scenes, split: Split | None) -> list[str]:
     ]
 
 
+def ungrouped(split: Split) -> InputError:
+    outer = split.path.parent.name == "scene_filter"
+    return InputError(
+        f"{split.path}: it lists second-stage scenes, but has no reactive_all_mapping to say "
+        "which belong together. Give "
+        + ("the file of this name one folder up." if outer else "a split that has one.")
+    )
+
+
 def choose_scope(
     planned: Collection[str],
     scenes: Scenes,
@@ -51,12 +60,7 @@ def choose_scope(
             "scenes belong together. Give its YAML (--split), such as navhard_two_stage.yaml."
         )
     if has_second and split and split.second_stage and not split.groups:
-        outer = split.path.parent.name == "scene_filter"
-        raise InputError(
-            f"{split.path}: it lists second-stage scenes, but has no reactive_all_mapping to say "
-            "which belong together. Give "
-            + ("the file of this name one folder up." if outer else "a split that has one.")
-        )
+        raise ungrouped(split)
     groups = list(split.groups) if split and has_second else []
     wanted = [token for group in groups for token in group.tokens] or first_stage_of(scenes, split)
     if split is None:

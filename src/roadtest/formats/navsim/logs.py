@@ -8,13 +8,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from roadtest.base.cache import file_stamp
 from roadtest.base.errors import InputError, counted, some_of
 from roadtest.base.files import reading
 from roadtest.base.parallel import parallel_map
 from roadtest.base.progress import progress
 from roadtest.formats.navsim.log_episode import PAST_FRAMES, episode_at
-from roadtest.formats.navsim.log_file import Log, cached_log, open_log, read_sensing
+from roadtest.formats.navsim.log_file import FRAME_US, Log, cached_log, open_log, read_sensing
 from roadtest.formats.navsim.split import Split, Windows
 from roadtest.formats.nuplan_map import find_map, open_map
 from roadtest.model.episode import Episode, KeyFrame, Sensing
@@ -48,6 +50,12 @@ class Logs:
     def frames_ahead(self, token: str) -> int:
         _, file, frame = self.places[token]
         return len(_log(file).time_us) - 1 - frame
+
+    def even_frames_ahead(self, token: str, most: int) -> int:
+        """Of that many, those before the log skips a frame."""
+        _, file, frame = self.places[token]
+        step_us = np.diff(_log(file).time_us[frame : frame + most + 1])
+        return int(np.logical_and.accumulate(step_us < 1.5 * FRAME_US).sum())
 
     def episode(
         self, token: str, ahead: int = FRAMES_AHEAD, *, hold_glimpses: bool = True

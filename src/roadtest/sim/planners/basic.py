@@ -17,6 +17,7 @@ from roadtest.sim.planners.protocol import Planner, ask, sampled
 
 _STRIDE, _POSES = 5, 8  # Steps between poses, and poses in 4 s.
 _CLOSED_LOOP_POSES, _STEP_S, _PAST_STEPS = 16, 0.5, 20
+_MOST_MPS = 70.0  # In closed loop, a share over 1 would speed up without end.
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ class ConstantVelocity:
 
     def plan(self, observations: Sequence[Observation]) -> Array:
         ego = np.array([observation.now.ego for observation in observations])
-        speed_mps = self.speed_share * np.hypot(ego[:, VX], ego[:, VY])
+        now_mps = np.hypot(ego[:, VX], ego[:, VY])
+        speed_mps = np.minimum(self.speed_share * now_mps, np.maximum(now_mps, _MOST_MPS))
         pose = np.zeros((len(ego), _POSES, 3), np.float32)
         pose[..., 0] = np.outer(speed_mps, np.arange(1, _POSES + 1) * _STEP_S)
         return pose

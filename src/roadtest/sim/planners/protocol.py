@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import traceback
 from collections.abc import Sequence
@@ -13,10 +14,11 @@ from roadtest.base.arrays import F64
 from roadtest.base.errors import InputError, shortened
 from roadtest.geometry.plane import relative
 from roadtest.model.episode import Observation
-from roadtest.model.scenario import Plans, Trajectory
+from roadtest.model.scenario import VX, Plans, Trajectory
 
 _STEP_S_OF_COUNT = {8: 0.5, 16: 0.5, 40: 0.1, 80: 0.1}
 _FASTEST_MPS, _SHORTEST_S, _JUDGED_S, _LONGEST_S = 150.0, 1.0, 4.0, 60.0
+_LEEWAY_M, _LEEWAY_MPS = 2.0, 5.0
 
 
 class Planner(Protocol):
@@ -38,14 +40,10 @@ def ask(planner: Planner, observations: Sequence[Observation]) -> list[Plans | T
         answer = planner.plan(observations)
     except InputError:
         raise
-    except Exception as error:
-        if len(observations) > 1:  # To learn which scene it is.
-            for observation in observations:
-                ask(planner, [observation])
-        frame = traceback.extract_tb(error.__traceback__)[-1]
+    except (Exception, SystemExit) as error:
         raise PlannerError(
-            f"{_place(observations)}: the planner raised {shortened(repr(error), 300)} at "
-            f"{frame.filename}:{frame.lineno}. Correct it there."
+            f"{_place(_to_blame(planner, observations, error))}: the planner raised "
+            f"{shortened(repr(error), 300)} at {_line_of(error)}. Correct it there."
         ) from error
     listed = isinstance(answer, (list, tuple)) or getattr(answer, "ndim", None) == 3
     if not listed or len(answer) != len(observations):
@@ -59,14 +57,38 @@ def ask(planner: Planner, observations: Sequence[Observation]) -> list[Plans | T
     return [_checked(plan, step_s, seen) for plan, seen in zip(answer, observations)]
 
 
-def sampled(plan: Plans | Trajectory, observation: Observation, steps: int = 40) -> Plans:
-    """As NAVSIM takes a plan: poses after now, in the ego's frame."""
+def sampled(plan: Plans | Trajectory, observation: Observation) -> Plans:
+    """As NAVSIM takes a plan: in the ego's frame, and up to 4 s, where stage two is weighed."""
     if isinstance(plan, Plans):
-        return plan
-    time_us, wanted_us = plan.time_us - observation.now.time_us, np.arange(1, steps + 1) * 100_000
-    axes = (*plan.pose[:, :2].T, np.unwrap(plan.pose[:, 2]))
-    pose = np.column_stack([np.interp(wanted_us, time_us, axis) for axis in axes])
-    return Plans(relative(observation.now.ego[:3], pose)[None], 0.1)
+        if math.isclose(count := _JUDGED_S / plan.step_s, round(count)):
+            return Plans(plan.pose[:, : round(count)], plan.step_s)
+        given = np.vstack([np.zeros(3), plan.pose[0]])
+        time_us = np.arange(len(given)) * plan.step_s * 1e6
+    else:
+        given = relative(observation.now.ego[:3], plan.pose)
+        time_us = plan.time_us - float(observation.now.time_us)
+    axes, wanted_us = (*given[:, :2].T, np.unwrap(given[:, 2])), np.arange(1, 41) * 100_000
+    return Plans(np.column_stack([np.interp(wanted_us, time_us, it) for it in axes])[None], 0.1)
+
+
+def _to_blame(
+    planner: Planner, observations: Sequence[Observation], error: BaseException
+) -> Sequence[Observation]:
+    """The first that alone fails in the same way. Being asked twice may fail in another."""
+    for observation in observations if len(observations) > 1 else ():
+        try:
+            planner.plan([observation])
+        except (Exception, SystemExit) as again:
+            if type(again) is type(error) and _line_of(again) == _line_of(error):
+                return [observation]
+    return observations
+
+
+def _line_of(error: BaseException) -> str:
+    """The planner's own last line: what it calls in NumPy or torch is seldom at fault."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames[1:] if "-packages" not in frame.filename] or frames
+    return f"{own[-1].filename}:{own[-1].lineno}"
 
 
 def _place(observations: Sequence[Observation]) -> str:
@@ -83,14 +105,15 @@ def _checked(plan: Any, step_s: Any, observation: Observation) -> Plans | Trajec
     values = plan.pose if timed else plan
     try:
         pose: F64 = np.array(values.tolist() if hasattr(values, "detach") else values, np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError, RuntimeError):
         raise refuse(f"is {shortened(repr(values), 60)}", "Return (T, 3) numbers.") from None
     if pose.ndim != 2 or pose.shape[1] != 3 or not len(pose):
         raise refuse(f"has shape {pose.shape}", "Return (T, 3) poses: x, y and heading.")
     if not np.isfinite(pose).all():
         raise refuse("has NaN or infinity", "Return finite poses.")
     if timed:
-        time_us = np.array(plan.time_us, np.int64)
+        time_us = np.array(plan.time_us)
+        time_us = time_us.astype(np.int64) if time_us.dtype.kind in "iuf" else np.empty(0)
         if time_us.shape != (len(pose),) or (time_us[1:] <= time_us[:-1]).any():
             raise refuse("lacks a rising time for each pose", "Give times in microseconds.")
         if time_us[0] > now.time_us:
@@ -108,7 +131,14 @@ def _checked(plan: Any, step_s: Any, observation: Observation) -> Plans | Trajec
             f"lasts {horizon_s:g} s",
             f"Plan for {least_s:g} to {_LONGEST_S:g} s, or set the planner's step_s.",
         )
-    if (away_m := np.abs(pose[:, :2] - origin).max()) > _FASTEST_MPS * horizon_s:
+    away_m = np.abs(pose[:, :2] - origin).max()
+    if away_m > _FASTEST_MPS * horizon_s or (not timed and _on_map(pose[0], now.ego, step_s)):
         frame = "the map frame" if timed else "the ego's frame now, x forward"
         raise refuse(f"goes {away_m:,.0f} m in {horizon_s:g} s", f"Give metres in {frame}.")
     return Trajectory(time_us, pose) if timed else Plans(pose[None], step_s)
+
+
+def _on_map(first: F64, ego: F64, step_s: float) -> bool:
+    """Whether the first pose is out of reach, and within it if it is read in the map frame."""
+    reach_m = _LEEWAY_M + (abs(ego[VX]) + _LEEWAY_MPS) * step_s
+    return bool(math.dist(first[:2], ego[:2]) < reach_m < math.hypot(*first[:2]) / 2)
