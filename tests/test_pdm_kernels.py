@@ -42,7 +42,10 @@ def test_gaps_to_a_line(random):
     for _ in range(10):
         first, last = sorted(random.choice(len(line.points_m), 2, replace=False).tolist())
         box, outline = some_box(random, line.points_m[first])
-        apart_m = outline.distance(shapely.LineString(line.points_m[first : last + 1]))
+        distinct = list(dict.fromkeys(map(tuple, line.points_m[first : last + 1])))
+        apart_m = outline.distance(
+            (shapely.LineString if distinct[1:] else shapely.Point)(distinct)
+        )
         piece = box, line.points_m, line.station_m, first, last
         assert line_gap_m(*piece, math.inf, 0.0) == pytest.approx(apart_m, abs=1e-7)
         assert (line_gap_m(*piece, 2.0, 2.0) <= 2) == (apart_m <= 2)
