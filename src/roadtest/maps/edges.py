@@ -156,7 +156,7 @@ def _opened(road_map: RoadMap) -> RoadMap:
     kept = np.delete(np.arange(len(lines.ids)), rows[edge])
     style = None if lines.style is None else lines.style[kept]
     lines = Lines(
-        [lines.ids[row] for row in kept], lines.layer[kept], lines.shapes.take(kept), style
+        [lines.ids[row] for row in kept.tolist()], lines.layer[kept], lines.shapes.take(kept), style
     )
     pieces = shapely.get_parts(shapely.union_all(kerbs[edge]) - shapely.buffer(driven, -_SEAM_M))
     return _with_added(replace(road_map, lines=lines), pieces[shapely.length(pieces) > 2 * _SEAM_M])
