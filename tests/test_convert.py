@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scene_support import fork, read_all, share_off_road
+from scene_support import FORK, fork, read_all, share_off_road
 from support import command
 
 import roadtest
@@ -339,6 +339,13 @@ def test_interaction_reports_what_became_of_tracks(tmp_path):
     done = roadtest.convert(table, tmp_path / "out", to="interaction")
     assert manifest(tmp_path / "out")["scenarios"][0]["file"].endswith("_tracks_train.csv")
     assert done.losses == dict.fromkeys(["rate", "class", "track-id", "footprint", "no-map"], 1)
+
+
+def test_interaction_gets_no_map_without_lanes(tmp_path):
+    data = dataset(tmp_path / "data", fork(features=FORK[3:7], lights=()))
+    done = roadtest.convert(data, tmp_path / "out", to="interaction")
+    assert done.losses["maps left out that have no lanes"] == 1
+    assert not (tmp_path / "out/maps").exists()
 
 
 def test_a_recording_without_vehicles_has_other_egos(tmp_path):

@@ -24,7 +24,7 @@ from roadtest.formats.tracks.table import Cell, Table
 from roadtest.formats.tracks.table_files import write_table
 from roadtest.model.recording import Focus, Recording
 from roadtest.model.resampling import resample
-from roadtest.model.road_map import Layer, RoadMap
+from roadtest.model.road_map import LANE_LAYERS, Layer, RoadMap
 from roadtest.model.scenario import FIRST_STATIC_KIND, TWO_WHEELER, VEHICLE
 
 CASE_FRAMES, OBSERVED_FRAMES = 40, 10
@@ -124,7 +124,8 @@ def write_interaction(recording: Recording, folder: PathLike) -> tuple[list[Path
         return [], +lost + Counter({"recordings without road users": 1})
 
     road_map = recording.road_map
-    mapped = road_map is not None and len(road_map.areas.points_m) > 0
+    # trajdata fails on a map without lanes.
+    mapped = road_map is not None and len(road_map.areas.points_m) > 0 and _has_lanes(road_map)
     known_m = road_map.areas.points_m if road_map and mapped else recording.position_m
     far = np.abs(known_m).max() > _FARTHEST_M
     east_m, north_m = known_m.mean(axis=0).round(-3).tolist() if far else (0.0, 0.0)
@@ -152,7 +153,7 @@ def write_interaction(recording: Recording, folder: PathLike) -> tuple[list[Path
     is_car = kind == VEHICLE
     size_m = np.where(is_car[:, None], recording.box_lwh_m, recording.size_lwh_m)[track]
     lost.update(_changed_tracks(recording, np.unique(track), ids))
-    lost["no-map"] = int(not mapped)
+    lost["no-map" if road_map is None else "maps left out that have no lanes"] = int(not mapped)
     columns = {
         "case_id": case + 1,
         "track_id": piece_ids[np.cumsum(begins | resumes) - 1],
@@ -170,6 +171,10 @@ def write_interaction(recording: Recording, folder: PathLike) -> tuple[list[Path
     files.insert(0, folder / "train" / f"{site}_{_file_word(recording.name)}_train.csv")
     write_table(files[0], columns)
     return files, +lost
+
+
+def _has_lanes(road_map: RoadMap) -> bool:
+    return bool(np.isin(road_map.layer, LANE_LAYERS).any())
 
 
 def _changed_tracks(recording: Recording, written: I64, ids: I64) -> dict[str, int]:
