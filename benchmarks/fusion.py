@@ -69,9 +69,7 @@ def main() -> None:
             commands[f"read and write, {name}"] = line
         rounds = [[timed(line) for line in commands.values()] for _ in range(job.repeats)]
         best = [min(runs, key=lambda run: run.wall_s) for runs in zip(*rounds)]
-        print(
-            f"{before:,} lidar boxes, {after:,} kept; {summary['coverage']['camera_boxes']:,} camera"
-        )
+        print(f"{before:,} lidar, {after:,} kept; {summary['coverage']['camera_boxes']:,} camera")
         for name, run in zip(commands, best):
             print(f"{name:28}{run.wall_s:7.2f} s{run.cpu_s:8.2f} s of CPU")
         ratio = best[0].wall_s / min(run.wall_s for run in best[1:])

@@ -104,7 +104,7 @@ def as_coco():
             file["annotations"] += [
                 {
                     "image_id": id,
-                    "category_id": names.index(CASE["classes"][label]) + 1,
+                    "category_id": names.index(CASE["classes"][label]) + 1.0,
                     "bbox": [left, top, right - left, bottom - top],
                     "score": score,
                 }

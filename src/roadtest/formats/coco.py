@@ -16,7 +16,7 @@ from roadtest.formats.json_columns import float_column
 from roadtest.model.images import ImageBoxes, image_name
 
 MOST_BYTES = 2 << 30
-_Id = Union[int, str]
+_Id = Union[int, float, str]  # Ids that went through an array are floats.
 _Pixel = Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)]
 _Side = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 _FIRST_KEY = re.compile(rb'"(results|images|annotations|categories|licenses)"\s*:')
@@ -78,7 +78,7 @@ def read_coco(path: Path, index_path: Optional[Path] = None) -> ImageBoxes:
     images = [_Image(id) for id in image_ids]
     if index.images:
         images = _by_id(source, "images", index.images, image_ids)
-    names = [image_name(each.file_name) if each.file_name else str(each.id) for each in images]
+    names = [image_name(each.file_name) if each.file_name else _text(each.id) for each in images]
     corners_px = float_column([each.bbox for each in detections], (4,))
     corners_px[:, 2:] += corners_px[:, :2]
     return ImageBoxes(
@@ -104,13 +104,17 @@ def _decoded(path: Path, kind: Any, shape: str) -> Any:
             raise InputError(f"{path}: {error}. Give {shape}.") from None
 
 
+def _text(id: _Id) -> str:
+    return str(id).removesuffix(".0")
+
+
 def _by_id(path: Path, key: str, records: list[Any], ids: tuple[_Id, ...]) -> list[Any]:
-    known = {str(record.id): record for record in records}
+    known = {_text(record.id): record for record in records}
     if len(known) < len(records):
         raise InputError(f"{path}: two {key} have the same id. Give each its own.")
-    if unknown := [shortened(repr(id)) for id in ids if str(id) not in known]:
+    if unknown := [shortened(repr(id)) for id in ids if _text(id) not in known]:
         raise InputError(
             f"{path}: {key} has no id {some_of(unknown)}, which the detections use. Give the "
             "annotation file that they were made for."
         )
-    return [known[str(id)] for id in ids]
+    return [known[_text(id)] for id in ids]
