@@ -25,7 +25,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", required=True, help="a Python with av2 0.3.6")
     parser.add_argument("--data", type=Path, required=True, help="a folder of sensor logs")
-    parser.add_argument("--logs", type=int, default=6, help="scored by both; av2 is slow")
+    parser.add_argument("--logs", type=int, default=12, help="scored by both; av2 is slow")
     parser.add_argument("--seed", type=int, default=1)
     job = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
