@@ -6,6 +6,7 @@ import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
+import drone_layouts as layouts
 import numpy as np
 import polars as pl
 import pytest
@@ -332,3 +333,21 @@ def test_the_driven_states_are_saved(drone, tmp_path):
 def test_scenarionets_nuscenes_ego_is_longer_than_wide(reference):
     for recording in roadtest.open(reference / "data" / "scenarionet" / "nuscenes"):
         np.testing.assert_allclose(recording.box_lwh_m[recording.ego_track, :2], [4.08, 1.73], 0.01)
+
+
+def test_driving_past_the_end_of_a_motorways_map_is_told_from_leaving_the_road(tmp_path):
+    times_s = np.arange(11 * layouts.RATE) / layouts.RATE
+    car = [
+        layouts.State(1, frame, "car", 30 * time_s, -22.5, 0.0, 30.0, 0.0, 4.5, 1.9)
+        for frame, time_s in enumerate(times_s)
+    ]
+    layouts.highd(car, tmp_path, ("8;12", "20.5;24.5"))
+    planners = {
+        "human": "human",
+        "fast": "constant-velocity-1.25",
+        "aside": lambda seen: [np.outer(np.arange(1, 9), [15, 1, 0]) + np.array([0, 0, 0.1])],
+    }
+    found = roadtest.compare_planners(tmp_path, planners, "closed-loop")
+    rows = found.items().select("drivable_area_compliance", "past_end_of_map").rows()
+    assert rows == [(1, False), (0, True), (0, False)]
+    assert checks(found) == ["past-end-of-map"]

@@ -84,7 +84,7 @@ def compare_planners(
         workers: The most processes to use. By default, one per core.
     """
     asked = [modes] if isinstance(modes, str) else list(modes)
-    for given in asked or [""]:
+    for given in list[str](asked) or [""]:
         check_choice("mode", given, Mode)
     for name, number in [("scenes", scenes), ("batch", batch)]:
         if number is not None and number < 1:

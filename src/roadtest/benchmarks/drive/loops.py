@@ -17,9 +17,10 @@ from roadtest.benchmarks.driving.evaluation import mean
 from roadtest.benchmarks.driving.tables import item_table
 from roadtest.formats.csv_text import csv_text
 from roadtest.geometry.plane import placed
-from roadtest.metrics.closed_loop import Contact, DriveProtocol, score_drive
+from roadtest.metrics.closed_loop import Contact, DriveProtocol, DriveScore, score_drive
+from roadtest.metrics.closed_loop.lane_graph import graph_of, stations_m
 from roadtest.metrics.closed_loop.protocols import COLLISIONS, COMFORTABLE, SCORE
-from roadtest.metrics.driving.rules import TTC
+from roadtest.metrics.driving.rules import DAC, TTC
 from roadtest.model.drive import Drive
 from roadtest.model.episode import Episode
 from roadtest.model.finding import Finding
@@ -30,6 +31,7 @@ from roadtest.sim.planners.protocol import Planner
 if TYPE_CHECKING:
     import polars as pl
 
+PAST_MAP = "past_end_of_map"
 PLAN_STRIDE = 5  # A replay shows the plan of every fifth step.
 _CAUSES = {COLLISIONS: "collision_object", TTC: "ttc_object", COMFORTABLE: "comfort_bound"}
 _STATE_COLUMNS = (
@@ -71,6 +73,7 @@ def drive_and_score(
         values = {
             **score.values,
             "steps": len(drive.states),
+            PAST_MAP: _past_the_map(drive, score),
             **{f"{term}_step": step for term, step in score.steps.items()},
             **{name: score.causes.get(term, "") for term, name in _CAUSES.items()},
         }
@@ -82,6 +85,17 @@ def drive_and_score(
         Replay(outcome, origin, drive.states, drive.pose.copy(), _plan_lines(drive), contacts)
         for outcome, origin, drive, contacts in found[:replays]
     ]
+
+
+def _past_the_map(drive: Drive, score: DriveScore) -> bool:
+    """Whether it first leaves the road at the end of a lane that leads nowhere."""
+    step, episode = score.steps[DAC], drive.episode
+    graph, lanes = graph_of(episode.road_map), score.edges[step - 1] if step > 0 else ()
+    ends = np.array([lane for lane in lanes if not graph.successors[lane]], np.int64)
+    if not len(ends):
+        return False
+    at_m = stations_m(graph.lines, ends, np.tile(drive.states[step, :2], (len(ends), 1)))
+    return bool((at_m + episode.vehicle.length_m >= graph.length_m[ends]).any())
 
 
 def _plan_lines(drive: Drive) -> list[F64]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,14 @@ from roadtest.base.parallel import MOST_PROCESSES, parallel_map, worker_count
 from roadtest.base.progress import progress
 from roadtest.benchmarks.drive.comparison import DriveRun
 from roadtest.benchmarks.drive.job import DriveJob, Mode, Results
-from roadtest.benchmarks.drive.loops import ClosedLoopRun
+from roadtest.benchmarks.drive.loops import PAST_MAP, ClosedLoopRun
 from roadtest.benchmarks.drive.official import Selection
 from roadtest.benchmarks.drive.planners import is_built_in
 from roadtest.benchmarks.drive.sources import LogShare, PartShare, log_shares, part_shares
 from roadtest.benchmarks.drive.stages import Explainer, sum_up
 from roadtest.benchmarks.driving.run import DrivingRun
 from roadtest.formats.tracks.recordings import Recordings
-from roadtest.metrics.driving.rules import EC
+from roadtest.metrics.driving.rules import DAC, EC
 from roadtest.model.finding import Finding
 
 _TICKS = 1000  # Of the progress bar, for each share.
@@ -84,14 +84,14 @@ def _results(
     work = min(_roughly(data), most or math.inf) * len(job.planners) * len(job.traffic)
     many = work >= _EPISODES_FOR_PROCESSES and all(map(is_built_in, job.planners.values()))
     count, told = min(worker_count(workers), MOST_PROCESSES) if many else 1, 0
-    shares: Sequence[LogShare | PartShare]
+    shares: list[LogShare | PartShare] = []
     results = Results()
     if isinstance(data, Selection):
-        shares = log_shares(data.logs, data.first_stage, count)
+        shares += log_shares(data.logs, data.first_stage, count)
         for token in set(data.first_stage) - data.logs.places.keys():
             results.leave_out(token, "in the split but not in the logs")
     else:
-        shares = part_shares(data, most, job.drivers, count)
+        shares += part_shares(data, most, job.drivers, count)
     title = f"Driving {counted(len(job.planners), 'planner')}: {', '.join(job.traffic)}"
     with progress(title, len(shares) * _TICKS) as advance:
 
@@ -100,8 +100,8 @@ def _results(
             advance(int(done * _TICKS) - told)
             told = int(done * _TICKS)
 
-        parts = (job(share, tell) for share in shares)
-        for part in parallel_map(job, shares, count, processes=True) if count > 1 else parts:
+        work_on = job if count > 1 else functools.partial(job, tell=tell)
+        for part in parallel_map(work_on, shares, count, processes=True):
             results.add(part, job.replays)
             tell(1)
             told = 0
@@ -135,7 +135,14 @@ def _run(
         outcomes = sorted(results.outcomes[planner], key=lambda it: (it.log, it.token))
         steps = [outcome.values["steps"] for outcome in outcomes]
         coverage |= {"scenes": len(outcomes), "least_steps": min(steps), "most_steps": max(steps)}
-        replays = results.replays[planner]
+        replays, past = results.replays[planner], [it for it in outcomes if it.values[PAST_MAP]]
+        if past and DAC in job.protocol.gates:
+            message = (
+                f"In {counted(len(past), 'scene')} ({some_of([it.token for it in past])}) "
+                f"{planner} drives past the end of the map, which scores 0 as leaving the road."
+            )
+            fix = "Drive fewer seconds, or use the protocol hetrod, which has no such factor."
+            findings = [*findings, Finding("past-end-of-map", "warning", message, fix)]
         return ClosedLoopRun(job.protocol, outcomes, replays, coverage, findings, workers)
     rows = sorted(results.rows[mode, planner], key=lambda row: (row.log, row.first_stage))
     found = sum_up(rows, job.rules, mode == "pseudo")

@@ -182,5 +182,5 @@ class Explainer:
         origin, start, plan = self.rows[token]
         scene = Scene(origin(), self.rules)
         scene = scene if start < 0 else scene.follower(start)
-        excuses = scene.real and scene.real.human_failed(self.reactive)
+        excuses = scene.real.human_failed(self.reactive) if scene.real else None
         return explain(scene.scenario, scene.traffic(self.reactive), self.rules, plan, excuses)
