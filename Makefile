@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint
@@ -23,6 +24,8 @@ $(VENV)/.base: pyproject.toml
 	$(BIN)/python -m pip install --quiet --editable . $(PINS)
 	touch $@
 
+# mypy reads torch's types. Once it is there, the tests of roadtest.nn run too.
+$(VENV)/.lint: ALSO = $(TORCH)
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.base
-	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(PINS)
+	$(BIN)/python -m pip install --quiet --editable ".[$*]" $(ALSO) $(PINS)
 	touch $@
