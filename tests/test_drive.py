@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 import sys
 from dataclasses import replace
 from types import SimpleNamespace
@@ -161,7 +162,8 @@ def test_a_planner_gets_batches_and_nothing_of_the_future(drone, mode):
         (lambda count: np.zeros((count, 8, 2)), r"has shape \(8, 2\)"),
         (lambda count: np.full((count, 8, 3), np.nan), "NaN"),
         (lambda count: np.zeros((count, 12, 3)), "has 12 poses. Set the planner's step_s"),
-        (lambda count: np.full((count, 8, 3), 5e5), "in the ego's frame"),
+        (lambda count: np.full((count, 8, 3), [5e5, 5e5, 0]), "in the ego's frame"),
+        (lambda count: np.full((count, 8, 3), [0, 0, 45]), "heading of 45. Give radians"),
         (lambda count: ["left"] * count, "is 'left'"),
     ],
 )
@@ -351,3 +353,9 @@ def test_driving_past_the_end_of_a_motorways_map_is_told_from_leaving_the_road(t
     rows = found.items().select("drivable_area_compliance", "past_end_of_map").rows()
     assert rows == [(1, False), (0, True), (0, False)]
     assert checks(found) == ["past-end-of-map"]
+
+
+def test_a_scene_that_a_folder_holds_twice_is_named(drone, tmp_path):
+    roadtest.convert(drone, tmp_path / "a", to="waymo", mine=1)
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    assert checks(roadtest.drive(tmp_path, "human", "open-loop")) == ["scenes-repeated"]

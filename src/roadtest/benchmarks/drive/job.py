@@ -32,6 +32,7 @@ class Results:
     replays: dict[str, list[Replay]] = field(default_factory=dict)
     left_out: Counter[str] = field(default_factory=Counter)  # By reason,
     examples: dict[str, str] = field(default_factory=dict)  # and the first by name.
+    tokens: list[str] = field(default_factory=list)  # Of the scenes that were driven.
     traced: list[str] = field(default_factory=list)  # Scenes with a lane along the human's path.
     starts: int = 0  # Of the second stage.
 
@@ -45,6 +46,7 @@ class Results:
         for reason, name in other.examples.items():
             self.examples[reason] = min(name, self.examples.get(reason, name))
         self.starts += other.starts
+        self.tokens += other.tokens
         self.traced += other.traced
 
     def leave_out(self, name: str, reason: str) -> None:
@@ -99,6 +101,7 @@ class DriveJob:
                 continue
             results.starts += starts or 0
             results.traced += [episode.token] * bool(episode.road_map.traced_lanes)
+            results.tokens.append(episode.token)
             scenes.append(scene)
             origins.append(origin)
         for name, planner in self.planners.items():

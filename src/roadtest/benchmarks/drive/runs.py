@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,7 @@ def run_job(
         f"{reason} ({count:,}, first {results.examples[reason]})"
         for reason, count in sorted(results.left_out.items())
     )
-    if not any([*results.rows.values(), *results.outcomes.values()]):
+    if not results.tokens:
         raise InputError(
             f"{place} has no scene to drive. Left out: {reasons or 'nothing, for it is empty'}. "
             "Driving needs a map with lanes, and a vehicle on them for 4 s, or 8 s for pseudo."
@@ -58,6 +59,10 @@ def run_job(
         )
         fix = "Waymo's Scenario records have whole maps, unlike its tf.Example records."
         findings.append(Finding("lanes-traced", "warning", message, fix, str(place)))
+    if repeated := sorted(token for token, count in Counter(results.tokens).items() if count > 1):
+        message = f"It holds {counted(len(repeated), 'scene')} twice or more: {some_of(repeated)}."
+        fix = "Each copy counts in the scores. Give a folder that holds each once."
+        findings.append(Finding("scenes-repeated", "warning", message, fix, str(place)))
     if isinstance(data, Selection) and "pseudo" in job.traffic:
         message = "The second-stage starts are made up, so the pseudo score is not the benchmark's."
         fix = "For that, give a two-stage split such as navhard_two_stage.yaml."

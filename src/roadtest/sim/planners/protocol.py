@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import re
 import traceback
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -18,7 +19,8 @@ from roadtest.model.scenario import VX, Plans, Trajectory
 
 _STEP_S_OF_COUNT = {8: 0.5, 16: 0.5, 40: 0.1, 80: 0.1}
 _FASTEST_MPS, _SHORTEST_S, _JUDGED_S, _LONGEST_S = 150.0, 1.0, 4.0, 60.0
-_LEEWAY_M, _LEEWAY_MPS = 2.0, 5.0
+_LIBRARY = re.compile("-packages|^<__array_function__")
+_LEEWAY_M, _LEEWAY_MPS, _MOST_RAD = 2.0, 5.0, 4 * math.pi
 
 
 class Planner(Protocol):
@@ -87,7 +89,7 @@ def _to_blame(
 def _line_of(error: BaseException) -> str:
     """The planner's own last line: what it calls in NumPy or torch is seldom at fault."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames[1:] if "-packages" not in frame.filename] or frames
+    own = [frame for frame in frames[1:] if not _LIBRARY.search(frame.filename)] or frames
     return f"{own[-1].filename}:{own[-1].lineno}"
 
 
@@ -123,6 +125,8 @@ def _checked(plan: Any, step_s: Any, observation: Observation) -> Plans | Trajec
         step_s = _STEP_S_OF_COUNT.get(len(pose)) if step_s is None else step_s
         if not isinstance(step_s, numbers.Real):
             raise refuse(f"has {len(pose)} poses", "Set the planner's step_s to their spacing.")
+        if (turned := np.abs(pose[:, 2]).max()) > _MOST_RAD:
+            raise refuse(f"has a heading of {turned:.3g}", "Give radians, left of straight on.")
         step_s = float(step_s)
         horizon_s, origin = len(pose) * step_s, np.zeros(2)
     least_s = _SHORTEST_S if observation.closed_loop else _JUDGED_S
