@@ -126,6 +126,12 @@ def test_groups_need_no_tree():
     assert "Rare" in page([run])
 
 
+def test_classes_without_a_tree_find_their_categories():
+    flat = roadtest.DetectionProtocol.load(roadtest.Taxonomy({"child": 40, "debris": 30}))
+    categories = ["human.pedestrian.child", "movable_object.debris"]
+    assert flat.classes_of(categories) == ["child", "debris"]
+
+
 def test_levels_are_heights():
     deep = Taxonomy(**DEEP)
     assert deep.lca.tolist() == [

@@ -42,8 +42,10 @@ NAMED: dict[str, dict[str, Any]] = {
 def from_file(config: dict[str, Any], categories: Mapping[str, str]) -> dict[str, Any]:
     """A protocol's fields. What a file with a tree leaves out is LT3D's, else from `categories`."""
     config = with_parents(config)
-    if not config.get("parents") or not isinstance(config["class_range"], dict):
+    if not isinstance(config["class_range"], dict):
         return config
+    if not config.get("parents"):
+        return {"categories": _defaults(config, categories)["categories"], **config}
     config = {**_defaults(config, categories), **config}
     thresholds = config.get("dist_ths")
     if isinstance(thresholds, list) and any(isinstance(each, list) for each in thresholds):
