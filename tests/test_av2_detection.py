@@ -28,13 +28,13 @@ def table_of(path):
 
 def score(table, folder, data=CASE, **options):
     table.write_parquet(folder / "own.parquet")
-    return roadtest.score_detection(folder / "own.parquet", data, **options)
+    return roadtest.score_av2_detection(folder / "own.parquet", data, **options)
 
 
 @pytest.mark.parametrize("name", ["av2", "av2-no-roi", "config"])
 def test_numbers_are_av2s(name):
     protocol = CASE / "config.json" if name == "config" else name
-    run = roadtest.score_detection(RESULTS, CASE, protocol=protocol)
+    run = roadtest.score_av2_detection(RESULTS, CASE, protocol=protocol)
     expected = load(CASE / f"expected.{name}.json")
     assert {side: run.coverage[side]["kept"] for side in expected["kept"]} == expected["kept"]
     assert list(run.protocol.classes) == list(expected["classes"])
@@ -47,7 +47,7 @@ def test_numbers_are_av2s(name):
 def test_real_logs_give_av2s_table(reference, protocol, name):
     case = reference / "cases/nuscenes-real/av2-det-perturbed"
     data = reference / "data/av2-sensor"
-    run = roadtest.score_detection(case / "detections.feather", data, protocol=protocol)
+    run = roadtest.score_av2_detection(case / "detections.feather", data, protocol=protocol)
     assert run.official_files()["metrics.csv"] == (case / f"expected.{name}.csv").read_text()
     assert not run.findings
 
@@ -66,6 +66,12 @@ def test_the_command_recognises_the_table_and_writes_the_run(tmp_path):
     true = own.filter(pl.col("category") == "BUS", pl.col("trans_err") < 2)
     assert true["trans_err"].mean() == pytest.approx(summary["metrics"]["BUS/trans_err"])
     assert items[true["match"]]["timestamp_ns"].to_list() == true["timestamp_ns"].to_list()
+
+
+def test_what_is_for_nuscenes_is_refused():
+    with pytest.raises(InputError, match="score_av2_detection"):
+        roadtest.score_detection(RESULTS, CASE)
+    assert "takes no" in command("score", "detection", RESULTS, "--data", CASE, "--keep-top").stderr
 
 
 def test_ties_go_to_the_earlier_row_and_a_duplicate_is_false_at_every_level(tmp_path):
@@ -89,10 +95,10 @@ def test_logs_and_sweeps_without_results_are_never_passed_over(tmp_path):
     empty, skipped = (score(one, tmp_path, missing=way) for way in ("empty", "skip"))
     assert (empty.coverage["samples"], skipped.coverage["samples"]) == (11, 5)
     assert empty.coverage["logs_missing"] == skipped.coverage["logs_missing"] == ["log-b"]
-    alone = roadtest.score_detection(RESULTS, CASE, split="log-a")
+    alone = roadtest.score_av2_detection(RESULTS, CASE, split="log-a")
     assert alone.metrics == score(one, tmp_path, CASE / "val/log-a").metrics
     with pytest.raises(InputError, match="1 log outside"):
-        roadtest.score_detection(RESULTS, CASE / "val/log-a")
+        roadtest.score_av2_detection(RESULTS, CASE / "val/log-a")
 
 
 @pytest.mark.parametrize(
@@ -107,7 +113,6 @@ def test_logs_and_sweeps_without_results_are_never_passed_over(tmp_path):
         ({"log_id": pl.lit("other")}, {}, "none of the 1 log"),
         ({}, {"protocol": "lt3d"}, "both include LT3D's hierarchy"),
         ({}, {"split": "train"}, "no split or log 'train'"),
-        ({}, {"keep_top": True}, "takes no"),
     ],
 )
 def test_faults_are_named(tmp_path, change, options, message):

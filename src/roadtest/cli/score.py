@@ -4,7 +4,7 @@ import enum
 import gc
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Optional
+from typing import TYPE_CHECKING, Annotated, Any, Optional
 
 import typer
 
@@ -92,21 +92,28 @@ def detection(
 ) -> None:
     """3D detection: mAP, the true-positive errors, and nuScenes' NDS or Argoverse 2's CDS."""
     prepare_process(workers)
-    from roadtest.benchmarks.detection.score import score_detection
+    from roadtest.base.errors import InputError
+    from roadtest.benchmarks.av2_detection.protocol import is_av2
 
-    run = score_detection(
-        results,
-        data,
-        split=split,
-        version=version,
-        protocol=protocol,
-        classes=_listed(classes),
-        missing=missing.value,
-        extra=None if extra is None else extra.value,
-        keep_top=keep_top,
-        workers=workers,
-    )
-    present(run, out, as_json)
+    choices: dict[str, Any] = {
+        "split": split,
+        "protocol": protocol,
+        "classes": _listed(classes),
+        "missing": missing.value,
+        "extra": None if extra is None else extra.value,
+        "workers": workers,
+    }
+    if is_av2(results, protocol):
+        from roadtest.benchmarks.av2_detection.score import score_av2_detection
+
+        if version or keep_top:
+            raise InputError("Argoverse 2 takes no --version or --keep-top. Drop it.")
+        present(score_av2_detection(results, data, **choices), out, as_json)
+    else:
+        from roadtest.benchmarks.detection.score import score_detection
+
+        run = score_detection(results, data, version=version, keep_top=keep_top, **choices)
+        present(run, out, as_json)
 
 
 @app.command()

@@ -5,8 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, cast
+from collections.abc import Iterable, Mapping
 
 from numpy.typing import ArrayLike
 
@@ -60,7 +59,7 @@ def score_detection(
 ) -> DetectionRun:
     """Score predictions against a nuScenes-format dataset, or against plain truth boxes.
 
-    A table of Argoverse 2 detections is handed on to `score_av2_detection`.
+    For Argoverse 2 there is `score_av2_detection`.
 
     Args:
         results: A result file, `Detections`, or `Boxes` in the frame of the truth.
@@ -78,16 +77,7 @@ def score_detection(
         workers: The most threads or processes to use. By default, one per core.
     """
     if is_av2(results, protocol):
-        from roadtest.benchmarks.av2_detection.score import score_av2_detection
-
-        if version or keep_top or scenes or ego_m:
-            raise InputError("Argoverse 2 takes no version, keep_top, scenes or ego_m. Drop it.")
-        choices = {"split": split, "classes": classes, "missing": missing, "extra": extra}
-        # Its run has other parts. Typed code calls that function itself.
-        score: Callable[..., Any] = score_av2_detection
-        return cast(
-            DetectionRun, score(results, data, protocol=protocol, workers=workers, **choices)
-        )
+        raise InputError("This is for Argoverse 2. Call roadtest.score_av2_detection.")
     if isinstance(data, Boxes):
         check_plain_truth(data)
     if isinstance(data, Boxes) and protocol is None:
