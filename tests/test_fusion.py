@@ -13,6 +13,7 @@ from support import CASES, checks, command, dump, every_box, load, unpack
 
 import roadtest
 from roadtest import Boxes, InputError
+from roadtest.benchmarks.fusion.methods import _mixed_up
 from roadtest.fusion.filtering import camera_distance_m
 from roadtest.fusion.late import rescored
 from roadtest.fusion.pairing import Pairing, pair_with_images
@@ -223,9 +224,13 @@ def test_tuning_finds_the_radius_reports_on_other_scenes_and_can_be_applied(town
     held_out = roadtest.score_detection(out, town[0], split=scenes[1:], extra="error")
     assert held_out.metrics["car/ap"] == pytest.approx(1)
 
-    again = command(
-        "fuse", *ghosts, "--out", out, "--settings", out.with_suffix(".settings.json"), *options
-    )
+    settings = out.with_suffix(".settings.json")
+    retune = {"data": town[0], "tune": True, "settings": settings, "protocol": options[1]}
+    assert "tuned-before" in checks(roadtest.fuse(*ghosts, **retune, fit_split=scenes[1:]))
+    with pytest.raises(InputError, match="would change the input"):
+        roadtest.fuse(*ghosts, **retune, out=out)
+
+    again = command("fuse", *ghosts, "--out", out, "--settings", settings, *options)
     assert "Fitted on every second scene" in again.stdout
     assert {each["detection_score"] for each in every_box(load(out))} == {0.5}
     assert len(every_box(load(out))) == len(every_box(load(ghosts[1])))
@@ -259,8 +264,9 @@ def test_faulty_calls_are_named(late):
     lidar, camera, data = late
     with pytest.raises(InputError, match="No camera results for 6 of"):
         roadtest.fuse(lidar, boxes_of([("a", "car", 0, 0)]))
-    with pytest.raises(InputError, match="also an input"):
-        roadtest.fuse(lidar, lidar, out=lidar)
+    for out in (lidar, camera / "sample0@CAM_FRONT.txt", data / "v1.0-own/sample.json"):
+        with pytest.raises(InputError, match="would change the input"):
+            roadtest.fuse(lidar, camera, data=data, out=out)
     with pytest.raises(InputError, match="calibration"):
         roadtest.fuse(lidar, camera)
     logits = boxes_of([(SAMPLES[0], "car", 0, 0)])
@@ -347,3 +353,19 @@ def test_slips_in_2d_boxes_are_pointed_out(late, tmp_path):
         assert checks(roadtest.fuse(late[0], dump(coco, tmp_path / "c.json"), data=late[2])) == [
             check
         ]
+
+
+@pytest.mark.parametrize("scale", [0.9, 1.2])
+def test_boxes_of_resized_images_are_pointed_out(late, tmp_path, scale):
+    coco = made.as_coco()
+    for record in coco["annotations"]:
+        record["bbox"] = [value * scale for value in record["bbox"]]
+    fusion = roadtest.fuse(late[0], dump(coco, tmp_path / "c.json"), data=late[2])
+    assert checks(fusion) == ["other-image-size"]
+
+
+def test_exchanged_classes_are_told_from_confused_siblings():
+    classes = ("bus", "trailer", "adult", "child")
+    pairs = [(0, 1)] * 30 + [(1, 0)] * 20 + [(2, 2)] * 200 + [(2, 3)] * 40 + [(3, 2)] * 40
+    found = _mixed_up(*np.array(pairs).T, classes)
+    assert found == ["trailer for the lidar's bus", "bus for the lidar's trailer"]

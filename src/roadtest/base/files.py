@@ -83,6 +83,16 @@ def sweep_partials(folder: Path, pattern: str) -> None:
             path.unlink()
 
 
+def refuse_overwriting(out: Path, *inputs: object) -> None:
+    """`out` is a file to write. Inputs may be files or folders; what is no path is passed over."""
+    if os.path.isdir(out):  # noqa: PTH112
+        raise InputError(f"{out} is a folder. Give the name of a file.")
+    place = Path(os.path.realpath(out))
+    for source in (user_path(each) for each in inputs if isinstance(each, (str, os.PathLike))):
+        if Path(os.path.realpath(source)) in (place, *place.parents):
+            raise InputError(f"{out} would change the input {source}. Write to another place.")
+
+
 def refuse_lfs_pointer(path: Path, head: bytes) -> None:
     """`head` is the start of the file."""
     if head.startswith(b"version http"):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from roadtest.base.arrays import I64, positions_in
+from roadtest.base.arrays import I32, I64, positions_in
 from roadtest.base.errors import InputError, counted, shortened, some_of
 from roadtest.benchmarks.detection.submission import Submission
 from roadtest.benchmarks.fusion.inputs import MOST_BOXES
@@ -23,6 +23,8 @@ from roadtest.model.finding import Finding, raise_errors
 from roadtest.model.images import Cameras, ImageBoxes
 
 _FEWEST_TELLING_PAIRS = 100
+_FEWEST_MIXED_PAIRS = 20
+_FEWEST_TELLING_BOXES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,13 +116,24 @@ def late_fusion(
     used = np.where((found.score >= settings.min_camera_score) & (label >= 0), image, -1)
     pairing = pair_with_images(strong, cameras, used, found.corners_px, settings.min_iou, workers)
     pairs, usable = len(pairing.lidar_row), int((used >= 0).sum())
-    agreeing = int((strong.label[pairing.lidar_row] == label[pairing.image_row]).sum())
+    sides = strong.label[pairing.lidar_row], label[pairing.image_row]
+    agreeing = int((sides[0] == sides[1]).sum())
     if pairs >= _FEWEST_TELLING_PAIRS and agreeing < pairs / 5:
         message = f"Only {agreeing:,} of {pairs:,} pairs agree on the class."
+        warn("classes-disagree", message, "Check the numbering of the 2D classes.")
+    elif mixed := _mixed_up(*sides, lidar.classes):
+        message = f"The 2D boxes mostly have {some_of(mixed, 10)}."
         warn("classes-disagree", message, "Check the numbering of the 2D classes.")
     if pairs < min(usable, len(strong)) / 50:
         message = f"Only {pairs:,} of {usable:,} 2D boxes pair with a lidar box."
         warn("few-pairs", message, "Give pixels of the full image, and lidar boxes in the map.")
+    elif usable >= _FEWEST_TELLING_BOXES:
+        corners_px, size_px = found.corners_px[used >= 0], cameras.size_px[used[used >= 0]]
+        center = (corners_px[:, 0] + corners_px[:, 2]) / 2 / size_px[:, 0]
+        reach = np.quantile(corners_px[:, 2] / size_px[:, 0], 0.98)  # Some may be unclipped.
+        if reach < 0.92 or np.mean(center > 1) > 0.05:
+            message = f"The 2D boxes reach to about {reach:.0%} of the width of the images."
+            warn("other-image-size", message, "If the images were resized, scale the boxes back.")
 
     def apply(chosen: LateSettings) -> Boxes:
         return rescored(
@@ -142,6 +155,18 @@ def late_fusion(
         "pairs_of_one_class": agreeing,
     }
     return Fuser(apply, counts, findings)
+
+
+def _mixed_up(lidar_label: I32, image_label: I32, classes: tuple[str, ...]) -> list[str]:
+    """Two classes that are each other's usual partner. Confusing siblings goes one way only."""
+    counts = np.zeros((len(classes),) * 2, np.int64)
+    np.add.at(counts, (lidar_label, image_label), 1)
+    most = np.maximum(counts.sum(axis=0), counts.sum(axis=1)[:, None]) / 2
+    return [
+        f"{classes[seen]} for the lidar's {classes[own]}"
+        for own, seen in np.argwhere((counts > most) & (counts >= _FEWEST_MIXED_PAIRS))
+        if own != seen
+    ]
 
 
 def _places(found: ImageBoxes, source: str, cameras: Cameras, place_of: dict[str, int]) -> I64:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -13,7 +12,7 @@ import msgspec
 import numpy as np
 
 from roadtest.base.errors import InputError, counted
-from roadtest.base.files import PathLike, user_path
+from roadtest.base.files import PathLike, refuse_overwriting, user_path
 from roadtest.base.parallel import worker_count
 from roadtest.benchmarks.detection.checks import check_unmatched
 from roadtest.benchmarks.detection.protocol import DetectionProtocol
@@ -115,9 +114,10 @@ def fuse(
         raise InputError("The splits to fit on and to report on are for tuning. Add --tune.")
     if not late and (coco is not None or raw_scores):
         raise InputError("--coco and --raw-scores are for 2D boxes, and the camera's are not.")
-    if out is not None:
-        _refuse_overwriting(user_path(out), lidar, camera, coco, settings)
     stores = [] if data is None else [data] if isinstance(data, Store) else versions(data, version)
+    if out is not None:
+        files = lidar, camera, coco, settings, protocol, fit_split, report_split
+        _check_out(user_path(out), tune, *files, *(store.folder for store in stores))
     with numba_starting(workers if late or tune else 1):
         given = inputs.read_3d(lidar, workers)
         whole = inputs.protocol_for(given.boxes, protocol)
@@ -144,6 +144,7 @@ def fuse(
     counts = {"samples": len(boxes.samples), "lidar_boxes": len(boxes), **fuser.counts}
     tuned = None
     if tune:
+        findings += tuning.find_leak(chosen)
         chosen, tuned = tuning.tune(boxes, fuser, chosen, store, parts, whole, workers)
         boxes = boxes.select(tuned.report.samples)
     fused = fuser.apply(chosen).select(boxes.samples)
@@ -162,12 +163,12 @@ def settings_path(out: PathLike) -> Path:
     return user_path(out).with_suffix(".settings.json")
 
 
-def _refuse_overwriting(out: Path, *sources: object) -> None:
-    if os.path.isdir(out) or out.suffix in (".gz", ".xz", ".zip"):  # noqa: PTH112
+def _check_out(out: Path, tune: bool, *sources: object) -> None:
+    if out.suffix in (".gz", ".xz", ".zip"):
         raise InputError(f"{out}: the result is one plain JSON file. Give a name like fused.json.")
-    for source in sources:
-        if isinstance(source, (str, os.PathLike)) and user_path(source).resolve() == out.resolve():
-            raise InputError(f"{out} is also an input. Give the result another name.")
+    refuse_overwriting(out, *sources)
+    if tune:
+        refuse_overwriting(settings_path(out), *sources)
 
 
 def _meta(metas: list[Any]) -> dict[str, Any]:

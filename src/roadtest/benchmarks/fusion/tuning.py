@@ -18,6 +18,7 @@ from roadtest.benchmarks.fusion.settings import Settings, tuned_field
 from roadtest.formats.nuscenes.splits import SplitLike, find_splits
 from roadtest.formats.nuscenes.store import Store
 from roadtest.model.boxes import Boxes
+from roadtest.model.finding import Finding
 
 _CANDIDATES: dict[str, tuple[float | None, ...]] = {
     "radius_m": (None, 32.0, 24.0, 16.0, 12.0, 10.0, 8.0, 6.0, 5.0, 4.0, 3.0, 2.0, 1.5, 1.0, 0.5),
@@ -103,6 +104,16 @@ def divide(
     return parts
 
 
+def find_leak(start: Settings) -> list[Finding]:
+    """What `start` was fitted on lives on in the untuned AP, and in each value that is kept."""
+    message = (
+        f"Tuning starts from settings fitted on {start.fitted_on}. If that has scenes that are "
+        "reported on here, the untuned and the tuned AP are both too high."
+    )
+    fix = "Report on scenes that no tuning has seen, or leave out --settings."
+    return [Finding("tuned-before", "warning", message, fix)] if start.fitted_on else []
+
+
 def tune(
     lidar: Boxes,
     fuser: Fuser,
@@ -143,7 +154,7 @@ def tune(
                     values[name] = value
             best = np.maximum(best, found)
             advance(1)
-    fitted_on = f"{parts[0]} of {store.version}"
+    fitted_on = " and ".join(filter(None, [settings.fitted_on, f"{parts[0]} of {store.version}"]))
     tuned = msgspec.structs.replace(settings, fitted_on=fitted_on, **{field: values})
     variants = {"lidar": lidar, "untuned": fuser.apply(settings), "tuned": fuser.apply(tuned)}
     ap = {
