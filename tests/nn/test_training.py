@@ -144,6 +144,29 @@ def test_another_runs_file_is_not_overwritten(root, model, tmp_path):
     assert notes.read_text() == "mine"
 
 
+def test_a_run_that_saved_no_step_does_not_hold_its_file(root, model, tmp_path):
+    path = tmp_path / "begun.npz"
+    rewritten(model, path, "roadtest.json", lambda text: text.replace(b'"step": 6', b'"step": 0'))
+    nn.train_detector(root, path, **{**TINY, "schedule": nn.Schedule(steps=1)})
+    assert json.loads(np.load(path)["roadtest.json"])["step"] == 1
+
+
+def test_results_replace_no_checkpoint_and_no_input(root, model, tmp_path, command):
+    for out, message in [("other.npz", "plain JSON"), (root / "v1.0-town/sample.json", "input")]:
+        with pytest.raises(InputError, match=message):
+            command("predict", model, "--data", root, "--out", tmp_path / out)
+    with pytest.raises(InputError, match="would change the input"):
+        nn.run_ablation(root, tmp_path / "filtering.json", tmp_path)
+
+
+def test_the_ablation_refuses_seen_scenes_and_a_half_written_town(root, tmp_path, command):
+    with pytest.raises(InputError, match="share 1 scene"):
+        nn.run_ablation(root, root / "camera-val.json", tmp_path, train_split="town_val")
+    (tmp_path / "town/samples").mkdir(parents=True)
+    with pytest.raises(InputError, match="delete this one"):
+        command("train", "ablation", "--out", tmp_path)
+
+
 def test_bad_checkpoints_are_refused(model, tmp_path):
     path, objects = tmp_path / "bad.npz", io.BytesIO()
     np.save(objects, np.array([{}]))

@@ -132,13 +132,14 @@ def ablation(
     prepare_torch(workers)
     from roadtest import nn
     from roadtest.base.errors import InputError
+    from roadtest.base.files import user_path
     from roadtest.base.progress import announce
     from roadtest.synth.long_tail.dataset import CAMERA_FILE, write_long_tail_town
 
     design, sampling = nn.Design(sweeps, cell_m, width), nn.Sampling(batch, crop_m)
     schedule = nn.Schedule(steps, learning_rate, seed)
-    root = out / "town" if data is None else data
-    if data is None and not root.exists():
+    root = user_path(out / "town" if data is None else data)
+    if data is None and not (root / CAMERA_FILE).exists():  # A half-written one is refused.
         write_long_tail_town(root, workers=workers)
     if camera is None and not (root / CAMERA_FILE).exists():
         raise InputError(f"{root} has no {CAMERA_FILE}. Give a camera's results with --camera.")

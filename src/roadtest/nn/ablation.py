@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from roadtest.base.errors import InputError
-from roadtest.base.files import PathLike, replacing, user_path, writing
+from roadtest.base.errors import InputError, counted
+from roadtest.base.files import PathLike, refuse_overwriting, replacing, user_path, writing
 from roadtest.benchmarks.detection.protocol import DetectionProtocol
 from roadtest.benchmarks.detection.run import DetectionRun
 from roadtest.benchmarks.detection.score import score_detection
@@ -20,7 +20,7 @@ from roadtest.model.boxes import Boxes
 from roadtest.model.taxonomy import ALL
 from roadtest.nn.detector import Design
 from roadtest.nn.lidar_batches import Sampling
-from roadtest.nn.lidar_runs import choose_split, predict_boxes, train_detector
+from roadtest.nn.lidar_runs import choose_split, predict_boxes, scenes_of, train_detector
 from roadtest.nn.training import Schedule
 from roadtest.report.text import aligned, number
 
@@ -81,6 +81,8 @@ def run_ablation(
     rules, folder = DetectionProtocol.load(protocol), user_path(out)
     if not rules.parents:
         raise InputError("The protocol has no tree of classes. Give lt3d, or a file with parents.")
+    for name in (*_TRAINED, "filtering", "summary"):
+        refuse_overwriting(folder / f"{name}.json", camera, protocol, train_split, val_split)
     val = choose_split(data, val_split, version, "val")
 
     def score(results: PathLike) -> DetectionRun:
@@ -91,6 +93,12 @@ def run_ablation(
         write_results(folder / f"{name}.json", boxes, meta_of(*used))
         return score(folder / f"{name}.json")
 
+    trained_on = scenes_of(choose_split(data, train_split, val.store.version, "train"))
+    if shared := set(trained_on).intersection(scenes_of(val)):
+        raise InputError(
+            f"The splits to train on and to score share {counted(len(shared), 'scene')}, which "
+            "would flatter the result. Give splits with different scenes."
+        )
     seen_by_camera = score(camera).predicted.boxes  # A bad file shows before the training.
     runs = {}
     for name, (hierarchy, paste) in _TRAINED.items():

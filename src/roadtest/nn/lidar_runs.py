@@ -59,7 +59,7 @@ def train_detector(
         "taxonomy": asdict(rules.taxonomy),
         "design": asdict(plan),
         "sampling": asdict(sampling),
-        "scenes": sorted(set(_scenes(chosen))),
+        "scenes": sorted(set(scenes_of(chosen))),
         "samples_and_labels": digest(chosen.samples, boxes.label.tobytes()),
     }
     return fit(
@@ -94,7 +94,7 @@ def predict_boxes(
     if checkpoint.step < steps:
         announce(f"warning: {model} has done only {checkpoint.step:,} of its {steps:,} steps.")
     trained_on = checkpoint.setting("scenes", set[str])
-    if seen := sum(scene in trained_on for scene in _scenes(chosen)):
+    if seen := sum(scene in trained_on for scene in scenes_of(chosen)):
         announce(f"warning: {model} was trained on the scenes of {seen:,} of these samples.")
     clouds, count = Clouds(chosen, detector.design.sweeps), len(chosen.rows)
     found = BoxesBuilder()
@@ -123,7 +123,7 @@ def _counts(boxes: Boxes) -> list[int]:
     return list(np.bincount(boxes.label, minlength=len(boxes.classes)))
 
 
-def _scenes(split: Split) -> list[str]:
+def scenes_of(split: Split) -> list[str]:
     """The token of each sample's scene."""
     rows = linked(split.store, "sample", "scene_token", split.rows)
     return split.store.texts("scene", "token", rows)

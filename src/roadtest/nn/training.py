@@ -167,6 +167,8 @@ def _resume(
     out: Path, kind: str, settings: dict[str, Any], model: nn.Module, optimizer: torch.optim.AdamW
 ) -> int:
     checkpoint = Checkpoint.read(out, kind)
+    if checkpoint.step == 0:  # As after a batch too large for memory. There is nothing to lose.
+        return 0
     old, new = _flat(checkpoint.settings), _flat(settings)
     changes = [
         f"{name} {shortened(old.get(name, 'absent'), 30)}, not {shortened(value, 30)}"
