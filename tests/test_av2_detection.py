@@ -74,6 +74,13 @@ def test_what_is_for_nuscenes_is_refused():
     assert "takes no" in command("score", "detection", RESULTS, "--data", CASE, "--keep-top").stderr
 
 
+def test_a_bad_cell_of_a_csv_is_not_blamed_on_the_times(tmp_path):
+    table = table_of(RESULTS).head(2).with_columns(score=pl.Series(["0.5", "n/a"]))
+    table.write_csv(tmp_path / "own.csv")
+    with pytest.raises(InputError, match="line 3: score is"):
+        roadtest.score_av2_detection(tmp_path / "own.csv", CASE)
+
+
 def test_ties_go_to_the_earlier_row_and_a_duplicate_is_false_at_every_level(tmp_path):
     log = tmp_path / "val/log-a"
     shutil.copytree(CASE / "val/log-a", log)

@@ -170,6 +170,9 @@ def _typed(table: Table, name: str, cell: Cell) -> pl.Series:
         elif cell is Cell.WHOLE:
             bad |= (values != values.round()) | (values.abs() > _MOST_WHOLE)
             values = values.cast(pl.Int64, strict=False)
+            if column.dtype == pl.String:  # A float cannot hold a time in nanoseconds.
+                exact = column.cast(pl.Int64, strict=False)
+                values, bad = exact.fill_null(values), bad & exact.is_null()
     if bad.any():
         row = bad.arg_true()[0]
         held = "empty" if column[row] is None else repr(shortened(str(column[row])))
