@@ -369,3 +369,9 @@ def test_exchanged_classes_are_told_from_confused_siblings():
     pairs = [(0, 1)] * 30 + [(1, 0)] * 20 + [(2, 2)] * 200 + [(2, 3)] * 40 + [(3, 2)] * 40
     found = _mixed_up(*np.array(pairs).T, classes)
     assert found == ["trailer for the lidar's bus", "bus for the lidar's trailer"]
+
+
+def test_a_camera_that_was_left_out_is_named(late, tmp_path):
+    camera = shutil.copytree(late[1], tmp_path / "2d", ignore=shutil.ignore_patterns("*_BACK.txt"))
+    (finding,) = roadtest.fuse(late[0], camera, data=late[2]).findings
+    assert "any image of CAM_BACK." in finding.message

@@ -111,6 +111,14 @@ def late_fusion(
             f"{lidar.samples[blind.argmax()]!r}. Lidar boxes in view there count as unconfirmed."
         )
         warn("samples-without-boxes", message, "Check that the 2D detector ran on every image.")
+    samples, named = set(lidar.samples), ((n.rpartition("@"), at) for n, at in place_of.items())
+    channels = [(channel, at) for (sample, _, channel), at in named if sample in samples]
+    if idle := {name for name, _ in channels} - {name for name, at in channels if boxed[at]}:
+        message = (
+            f"No 2D box in any image of {some_of(sorted(idle), 10)}. Lidar boxes in view there "
+            "count as unconfirmed."
+        )
+        warn("cameras-without-boxes", message, "Check that the 2D detector ran on every camera.")
 
     strong = lidar.subset(np.flatnonzero(lidar.score > settings.min_lidar_score))
     used = np.where((found.score >= settings.min_camera_score) & (label >= 0), image, -1)
