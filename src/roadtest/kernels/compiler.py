@@ -86,5 +86,5 @@ def _kernel_sources_digest() -> str:
 @functools.cache
 def _announce_compiling() -> None:
     announce(
-        "Compiling roadtest's kernels for this machine: up to half a minute, on first use only."
+        "Compiling roadtest's kernels for this machine: up to a minute, on first use only."
     )

@@ -11,7 +11,7 @@ class MissingTorch(InputError, ImportError):
 
 if find_spec("torch") is None:
     raise MissingTorch(
-        "Training and predicting need PyTorch. Install it with: pip install 'roadtest[torch]'"
+        "Training and predicting need PyTorch. Install it with: pip install torch"
     )
 
 from roadtest.nn.ablation import Ablation, run_ablation
