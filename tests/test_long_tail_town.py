@@ -106,4 +106,4 @@ def test_generating_needs_no_torch_and_training_says_that_it_does(tmp_path):
     refused = without_torch("train", "detector", "--data", tmp_path, "--out", tmp_path / "a.npz")
     assert refused.returncode == 2
     assert refused.stderr.startswith("error: ")
-    assert refused.stderr.endswith("pip install 'roadtest[torch]'\n")
+    assert refused.stderr.endswith("pip install torch\n")
