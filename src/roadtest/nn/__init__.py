@@ -10,9 +10,7 @@ class MissingTorch(InputError, ImportError):
 
 
 if find_spec("torch") is None:
-    raise MissingTorch(
-        "Training and predicting need PyTorch. Install it with: pip install torch"
-    )
+    raise MissingTorch("Training and predicting need PyTorch. Install it with: pip install torch")
 
 from roadtest.nn.ablation import Ablation, run_ablation
 from roadtest.nn.decoding import decode_boxes
