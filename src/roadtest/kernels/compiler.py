@@ -85,6 +85,4 @@ def _kernel_sources_digest() -> str:
 
 @functools.cache
 def _announce_compiling() -> None:
-    announce(
-        "Compiling roadtest's kernels for this machine: up to a minute, on first use only."
-    )
+    announce("Compiling roadtest's kernels for this machine: up to a minute, on first use only.")
