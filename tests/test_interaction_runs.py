@@ -241,3 +241,11 @@ def test_reference_statistics(reference):
         found = {**window, **run.metrics}
         found["pair_frames_ttc_below_2s"] = found["pair_frames_below_threshold"]
         assert {name: found[name] for name in expected} == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_readers_warning_is_kept_with_the_run(tmp_path):
+    rows = [f"{track},{step / 10},{step},{5 * track}\n" for track in (1, 2) for step in range(90)]
+    (tmp_path / "tracks.csv").write_text("id,time_s,x,y\n" + "".join(rows))
+    [finding] = roadtest.interactions(tmp_path / "tracks.csv").findings
+    assert finding.check == "read-with-warnings"
+    assert "has no column of classes" in finding.message

@@ -62,6 +62,7 @@ class Recording:
     lights: Lights | None = None
     focus: Focus | None = None
     nominal_step_us: int | None = None  # Where frames are meant to be even, but a clock jitters.
+    cautions: tuple[str, ...] = ()  # What its reader warned of.
 
     def __repr__(self) -> str:
         return f"<Recording {self.name}: {len(self.ids):,} tracks, {len(self.frame_us):,} frames>"

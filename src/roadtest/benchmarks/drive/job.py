@@ -34,6 +34,7 @@ class Results:
     examples: dict[str, str] = field(default_factory=dict)  # and the first by name.
     tokens: list[str] = field(default_factory=list)  # Of the scenes that were driven.
     traced: list[str] = field(default_factory=list)  # Scenes with a lane along the human's path.
+    cautions: set[str] = field(default_factory=set)
     starts: int = 0  # Of the second stage.
 
     def add(self, other: Results, replays: int) -> None:
@@ -48,6 +49,7 @@ class Results:
         self.starts += other.starts
         self.tokens += other.tokens
         self.traced += other.traced
+        self.cautions |= other.cautions
 
     def leave_out(self, name: str, reason: str) -> None:
         self.add(Results(left_out=Counter([reason]), examples={reason: name}), 0)
@@ -83,6 +85,7 @@ class DriveJob:
                 results.leave_out(*found)
                 continue
             batch.append(found)
+            results.cautions.update(found.cautions)
             if len(batch) == size:
                 results.add(self._run(batch), self.replays)
                 tell(found.done)
@@ -92,7 +95,7 @@ class DriveJob:
 
     def _run(self, batch: Sequence[Found]) -> Results:
         results, scenes, origins = Results(), [], []
-        for episode, origin, _ in batch:
+        for episode, origin, *_ in batch:
             scene = Scene(episode, self.rules)
             starts = len(scene.starts.offset_m) if "pseudo" in self.traffic else None
             if starts is not None and starts < FEWEST_STARTS:

@@ -21,6 +21,7 @@ from roadtest.benchmarks.drive.planners import is_built_in
 from roadtest.benchmarks.drive.sources import LogShare, PartShare, log_shares, part_shares
 from roadtest.benchmarks.drive.stages import Explainer, sum_up
 from roadtest.benchmarks.driving.run import DrivingRun
+from roadtest.formats.tracks.cautions import caution_findings
 from roadtest.formats.tracks.recordings import Recordings
 from roadtest.metrics.driving.rules import DAC, EC
 from roadtest.model.finding import Finding
@@ -46,7 +47,7 @@ def run_job(
             f"{place} has no scene to drive. Left out: {reasons or 'nothing, for it is empty'}. "
             "Driving needs a map with lanes, and a vehicle on them for 4 s, or 8 s for pseudo."
         )
-    findings = []
+    findings = caution_findings(results.cautions, str(place))
     if reasons:
         fix = "The scores cover only the rest."
         findings.append(

@@ -34,6 +34,7 @@ class Found(NamedTuple):
     episode: Episode
     origin: Origin
     done: float  # Roughly how much of its share comes up to it.
+    cautions: tuple[str, ...] = ()
 
 
 class LeftOut(NamedTuple):
@@ -85,7 +86,7 @@ class PartShare:
                 if turn == self.share:
                     origin = functools.partial(_recorded, self.part, number, *start)
                     done = (at + 1) / len(starts) * (len(starts) > 1)
-                    yield Found(episode_of(recording, *start), origin, done)
+                    yield Found(episode_of(recording, *start), origin, done, recording.cautions)
             if room == 0:
                 return
 

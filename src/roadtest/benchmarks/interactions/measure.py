@@ -14,6 +14,7 @@ from roadtest.benchmarks.interactions.protocol import Choices
 from roadtest.benchmarks.interactions.run import InteractionsRun
 from roadtest.benchmarks.interactions.statistics import Tally
 from roadtest.benchmarks.interactions.survey import survey
+from roadtest.formats.tracks.cautions import caution_findings
 from roadtest.formats.tracks.own_columns import Columns
 from roadtest.model.finding import Finding
 
@@ -75,6 +76,7 @@ def _site_areas(given: float | Sequence[float] | None, datasets: int) -> Sequenc
 
 def _findings(name: str, tally: Tally) -> Iterator[Finding]:
     counts, choices = tally.counts, tally.choices
+    yield from caution_findings(tally.cautions, name)
     if short := counts["recordings_shorter_than_a_window"]:
         yield Finding(
             "shorter-than-a-window",

@@ -31,6 +31,7 @@ class Tally:
     site_area_m2: float | None
     counts: Counter[str] = field(default_factory=Counter)
     left_out: Counter[str] = field(default_factory=Counter)
+    cautions: set[str] = field(default_factory=set)
     tracks_of_type: Counter[str] = field(default_factory=Counter)
     conflicts: list[Conflict] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
@@ -42,6 +43,7 @@ class Tally:
         self._chords.append((self.counts["windows"], list(survey.tracks_of_type), survey.chord))
         self.counts.update(survey.counts)
         self.left_out.update(survey.left_out)
+        self.cautions |= survey.cautions
         self.tracks_of_type.update(survey.tracks_of_type)
         conflicts = sorted(self.conflicts + survey.conflicts, key=lambda each: -each.merit)
         sites = sorted(self.sites + survey.sites, key=lambda each: -each.merit)

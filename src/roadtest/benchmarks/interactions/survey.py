@@ -31,6 +31,7 @@ _LASTING_US = 300_000  # A briefer conflict is most often one badly placed box.
 class Survey:
     counts: Counter[str] = field(default_factory=Counter)
     left_out: Counter[str] = field(default_factory=Counter)  # Tracks that are no road users.
+    cautions: set[str] = field(default_factory=set)
     tracks_of_type: Counter[str] = field(default_factory=Counter)  # Its order numbers the types.
     windows: dict[str, Array] = field(default_factory=dict)
     chord: Array = field(default_factory=lambda: np.empty(0))  # Window, two types, band, pairs.
@@ -97,6 +98,7 @@ def _prepared(source: Recording, choices: Choices, found: Survey) -> Recording:
     recording, frames = road_users(even), len(even.frame_us)
     is_user = even.kind < FIRST_STATIC_KIND
     found.left_out.update(even.labels[track] for track in np.flatnonzero(~is_user).tolist())
+    found.cautions.update(source.cautions)
     found.counts.update(
         recordings=1,
         recordings_shorter_than_a_window=int(frames < choices.window_frames),

@@ -18,6 +18,7 @@ from roadtest.base.cache import file_stamp
 from roadtest.base.errors import InputError, counted, some_of
 from roadtest.base.files import PathLike, user_path
 from roadtest.base.progress import announce
+from roadtest.formats.tracks.cautions import caution
 from roadtest.formats.tracks.lanelet2 import read_lanelet2
 from roadtest.formats.tracks.lanelet2_writer import write_lanelet2
 from roadtest.formats.tracks.osm import degrees_of, utm_projection
@@ -131,7 +132,7 @@ def read_tracks_meta(
                 f"{text} It is cut off: copy it again. If you shortened it yourself, "
                 f"make numFrames in {meta_path.name} agree."
             )
-        announce(f"Warning: {text}")
+        caution(text)
     return meta, rows
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64, I64
 from roadtest.base.errors import InputError, some_of
-from roadtest.base.progress import announce
+from roadtest.formats.tracks.cautions import caution
 from roadtest.formats.tracks.classes import OTHER, kinds_of
 from roadtest.formats.tracks.doubts import doubts_about
 from roadtest.formats.tracks.lanelet2 import read_lanelet2
@@ -53,10 +53,10 @@ def read(part: Part) -> Iterator[Recording]:
     table = read_rows(header, cells)
     warn_if_unfinished(header)
     if "class" not in names:
-        announce(f"Warning: {header.path} has no column of classes. All are taken as vehicles.")
+        caution(f"{header.path} has no column of classes. All are taken as vehicles.")
     elif odd := [label for label in table.coded(names["class"])[1] if kinds_of([label]) == OTHER]:
-        announce(
-            f"Warning: {header.path}: the classes {some_of(odd, 10)} are read as objects, not as "
+        caution(
+            f"{header.path}: the classes {some_of(odd, 10)} are read as objects, not as "
             "road users. Those are car, truck, bus, motorcycle, bicycle, pedestrian and the like."
         )
     rows = _Rows(table, names, given)
@@ -69,7 +69,7 @@ def read(part: Part) -> Iterator[Recording]:
     for group, own in sorted(zip(groups, np.split(order, np.cumsum(np.bincount(codes))))):
         recording = rows.recording(f"{part.name}_{group}" if len(groups) > 1 else part.name, own)
         for doubt in () if doubted else doubts_about(recording):
-            announce(f"Warning: {header.path}, {recording.name}: {doubt}")
+            caution(f"{header.path}, {recording.name}: {doubt}")
             doubted = True
         if "ego" in given and given["ego"] not in recording.ids:
             raise InputError(
@@ -162,8 +162,8 @@ class _Rows:
             own[track] = np.bincount(codes[slice(*tracks.start[track : track + 2])]).argmax()
         if len(changing) and not self._changes_told:
             self._changes_told = True
-            announce(
-                f"Warning: {self._table.header.path}: the class changes in track "
+            caution(
+                f"{self._table.header.path}: the class changes in track "
                 f"{some_of([tracks.ids[track] for track in changing])}. The commonest is used. "
                 "Check that an id names one road user."
             )

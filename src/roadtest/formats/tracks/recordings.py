@@ -14,6 +14,7 @@ from roadtest.base.files import PathLike, reading, user_path
 from roadtest.base.progress import announce
 from roadtest.formats.nuscenes import store
 from roadtest.formats.tracks import av2, nuscenes, own_table
+from roadtest.formats.tracks.cautions import with_cautions
 from roadtest.formats.tracks.own_columns import Columns
 from roadtest.formats.tracks.part import Part, Reader
 from roadtest.model.recording import Recording
@@ -90,7 +91,7 @@ def open_recordings(
 def read_part(part: Part, *, advise: bool = True) -> Iterator[Recording]:
     """With `advise`, an error says how to go on with the dataset's other parts."""
     try:
-        yield from _reader(part.reader).read(part)
+        yield from with_cautions(_reader(part.reader).read(part))
     except InputError as error:
         if part.alone or not advise:
             raise

@@ -10,7 +10,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64, U8
 from roadtest.base.errors import InputError, some_of
-from roadtest.base.progress import announce
+from roadtest.formats.tracks.cautions import caution
 from roadtest.formats.tracks.lanelet2 import Lanelet2, read_lanelet2
 from roadtest.formats.tracks.part import Part, distinct_names
 from roadtest.formats.tracks.stamped import States, read_states
@@ -49,7 +49,7 @@ def read(part: Part) -> Iterator[Recording]:
     recording = States(tables, _YAW).recording(part.name)
     for path, users in zip(part.files, _GROUPS.values()):
         if not path.exists():
-            announce(f"Warning: {folder} lacks {path.name}, so it has no {users}.")
+            caution(f"{folder} lacks {path.name}, so it has no {users}.")
     osm = _only(folder, "*.osm") or _only(folder.parent, "*.osm")
     lanelets = read_lanelet2(osm) if osm else None
     signals = _only(folder, "Traffic*Light*.csv")
@@ -120,7 +120,7 @@ def _check_whole(table: Table, meta_path: Path) -> None:
         raise InputError(
             f"{text} It is cut off: copy it again. If you shortened it, remove {meta_path.name}."
         )
-    announce(f"Warning: {text}")
+    caution(text)
 
 
 def _only(folder: Path, pattern: str) -> Path | None:

@@ -19,7 +19,7 @@ import numpy as np
 
 from roadtest.base.errors import InputError, counted, shortened
 from roadtest.base.files import read_head, reading, replacing, writing
-from roadtest.base.progress import announce
+from roadtest.formats.tracks.cautions import caution
 
 if TYPE_CHECKING:
     import polars as pl
@@ -89,7 +89,7 @@ def warn_if_unfinished(header: Header) -> None:
     with reading(header.path), header.path.open("rb") as file:
         file.seek(-1, os.SEEK_END)
         if header.line and file.read() != b"\n":
-            announce(f"Warning: {header.path} has no last line end. Check that it is not cut off.")
+            caution(f"{header.path} has no last line end. Check that it is not cut off.")
 
 
 def estimated_rows(path: Path) -> int:
