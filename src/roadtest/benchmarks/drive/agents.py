@@ -90,7 +90,8 @@ def _command(observation: Observation, ego: F64) -> I64:
     if "route" not in observation.memory:
         now, network = observation.now.ego, network_of(observation.road_map)
         _, center = way_from(network, observation.route, now, box_around(now, observation.vehicle))
-        observation.memory["route"] = len(center) > 1 and shapely.linestrings(center[:, :2])
+        points_m = center[np.diff(center[:, :2], axis=0, prepend=np.inf).any(axis=1), :2]
+        observation.memory["route"] = len(points_m) > 1 and shapely.linestrings(points_m)
     chosen = 3  # Unknown.
     if line := observation.memory["route"]:
         ahead = line.interpolate(line.project(shapely.points(ego[:2])) + _COMMAND_AHEAD_M)
