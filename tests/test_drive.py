@@ -5,6 +5,7 @@ import json
 import shutil
 import sys
 from dataclasses import replace
+from importlib.machinery import PathFinder
 from types import SimpleNamespace
 
 import drone_layouts as layouts
@@ -307,6 +308,7 @@ def test_files_of_one_name_are_different_planners(tmp_path):
         (tmp_path / version / "json.py").write_text(f"def plan(seen): return {version}")
     found = named_planners([f"{tmp_path / version / 'json.py'}:plan" for version in "12"])
     assert [planner.plan([]) for planner in found.values()] == [1, 2]
+    assert PathFinder.find_spec("json").origin == json.__file__
 
 
 def test_any_callable_is_a_planner():

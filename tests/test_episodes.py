@@ -180,3 +180,16 @@ def test_real_egos_score_near_the_top(reference, name):
         starts = choose_starts(recording, drivers="ego").chosen
         assert starts, recording
         check_humans(recording, starts, 0.95)
+
+
+def test_a_recording_car_with_swapped_sides_is_put_right(reference):
+    file = next((reference / "data" / "scenarionet").rglob("*scene-0757.pkl"))
+    [recording] = open_recordings(file)
+    width_m, length_m, _ = recording.size_lwh_m[recording.ego_track]
+    assert length_m > width_m
+    episodes = [episode_of(recording, *start) for start in choose_starts(recording).chosen]
+    sizes_m = [
+        episode.size_lw_m[episode.ids.index("ego")] if "ego" in episode.ids else episode.vehicle[:2]
+        for episode in episodes
+    ]
+    assert [list(size_m) for size_m in sizes_m] == [[length_m, width_m]] * 2

@@ -23,7 +23,7 @@ from roadtest.model.scenario import (
     VEHICLE,
     VX,
 )
-from roadtest.sim.logged_ego import at_steps, ego_states, poses_of, unbroken_us, vehicle_of
+from roadtest.sim.logged_ego import at_steps, ego_states, poses_of, sides_m, unbroken_us, vehicle_of
 from roadtest.sim.onward import before_loop, straight_on
 
 Drivers = Literal["auto", "ego", "cars"]
@@ -113,7 +113,7 @@ def _map_of(recording: Recording) -> RoadMap | None:
 
 
 def _cars(recording: Recording) -> list[int]:
-    length_m = recording.box_lwh_m[:, 0]
+    length_m = sides_m(recording)[:, 0]
     sized = (_CAR_LENGTHS_M[0] <= length_m) & (length_m <= _CAR_LENGTHS_M[1])
     tracks = np.flatnonzero(sized & (recording.kind == VEHICLE)).tolist()
     return [track for track in tracks if not _NO_CAR.search(recording.labels[track])]
@@ -166,7 +166,7 @@ def _in_contact(recording: Recording, track: int, frame: int) -> bool:
     rows = rows[rows >= 0]
     pose, tracks = poses_of(recording, rows), recording.track[rows]
     box = rectangle_at(pose[tracks == track][0], *vehicle_of(recording, track)[:2])
-    return bool(meeting(box, pose, recording.box_lwh_m[tracks, :2].copy())[tracks != track].any())
+    return bool(meeting(box, pose, sides_m(recording)[tracks])[tracks != track].any())
 
 
 def episode_of(
@@ -214,7 +214,7 @@ def episode_of(
         ego=ego,
         ids=[part.ids[track] for track in others.tolist()],
         kind=part.kind[others],
-        size_lw_m=part.box_lwh_m[others, :2].copy(),
+        size_lw_m=sides_m(part)[others],
         pose=pose.take(others, axis=1),
         velocity_mps=velocity_mps.take(others, axis=1),
         lit_lanes=lit_lanes,

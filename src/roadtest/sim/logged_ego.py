@@ -26,9 +26,17 @@ def poses_of(recording: Recording, rows: I64) -> F64:
     return np.column_stack([recording.position_m[rows], recording.yaw_rad[rows]])
 
 
+def sides_m(recording: Recording) -> F64:
+    """(K, 2) lengths and widths. ScenarioNet's nuScenes files swap the recording car's."""
+    found = recording.box_lwh_m[:, :2].copy()
+    if (ego := recording.ego_track) is not None:
+        found[ego] = np.sort(found[ego])[::-1]
+    return found
+
+
 def vehicle_of(recording: Recording, track: int) -> Vehicle:
     """nuPlan's car, scaled."""
-    length_m, width_m = recording.box_lwh_m[track, :2].tolist()
+    length_m, width_m = sides_m(recording)[track].tolist()
     scale = length_m / PACIFICA.length_m
     return Vehicle(length_m, width_m, scale * PACIFICA.wheel_base_m, scale * PACIFICA.center_m)
 

@@ -136,10 +136,14 @@ def _by_name(name: str) -> Any:
         )
     file = Path(module).expanduser().resolve() if module.endswith(".py") else None
     folder = Path.cwd() if file is None else file.parent
-    # As `python -m` would have it. An installed command does not look in the current folder.
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-    found: Any = importlib.import_module(module) if file is None else _module_at(file)
+    # First while it loads, as Python would have it. Then last, for the planner's later imports, or
+    # a random.py in that folder would take the library's place in every worker process.
+    sys.path.insert(0, str(folder))
+    try:
+        found: Any = importlib.import_module(module) if file is None else _module_at(file)
+    finally:
+        sys.path.remove(str(folder))
+        sys.path += [str(folder)] * (str(folder) not in sys.path)
     for attribute in inner.split("."):
         found = getattr(found, attribute)
     return found

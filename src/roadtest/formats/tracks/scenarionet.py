@@ -117,10 +117,6 @@ def _recording(where: str, scenario: dict[str, Any]) -> Recording:
         _focus(ids, metadata, len(time_us)),
         [_text(track["type"]) for track in tracks],
     )
-    if str(metadata.get("dataset")) == "nuscenes" and table.ego is not None and table.ego >= 0:
-        # Its converter swaps the ego's length and width.
-        sides_m = table.states[table.ego, :, dense.SIZE][:, :2]
-        sides_m[:] = np.sort(sides_m)[:, ::-1]
     lights = _lights(scenario.get("dynamic_map_states") or {}, time_us, road_map)
     return table.recording(where, name, road_map, lights)
 
