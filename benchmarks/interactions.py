@@ -13,9 +13,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import shapely
 from measure import peak_bytes, timed
 
 from roadtest.formats.tracks.recordings import open_recordings
+from roadtest.geometry.plane import box_corners
 from roadtest.metrics.interactions.encroachment import find_encroachments
 from roadtest.metrics.interactions.sweep import find_approaches
 from roadtest.mining.scenarios import mine
@@ -95,7 +97,14 @@ def beside_peer(job: argparse.Namespace, recording: Recording, scratch: Path) ->
     files = scratch / "pairs.npz", scratch / "ttc.npy"
     peer_s = float(timed([job.peer_python, "-c", PEER, job.peer, *files]).output)
     ttc_s, theirs = np.load(files[1]), {}
-    for row in np.flatnonzero((ttc_s > 0) & (ttc_s <= HORIZON_S)):
+    close = np.flatnonzero((ttc_s > 0) & (ttc_s <= HORIZON_S))
+    pose = np.column_stack([recording.position_m, recording.yaw_rad])
+    sizes_m = recording.state_box_lwh_m()
+    boxes = [shapely.polygons(box_corners(pose[own], sizes_m[own])) for own in (i[close], j[close])]
+    # The peer can miss an overlap in which neither box holds a corner of the other.
+    missed = shapely.intersects(*boxes)
+    print(f"The peer gives a TTC for {missed.sum()} pair-frames that overlap, by shapely.")
+    for row in close[~missed]:
         key = frame[i[row]] // STRETCH_FRAMES, track[i[row]], track[j[row]]
         theirs[key] = min(theirs.get(key, np.inf), ttc_s[row])
     found = find_approaches(recording, HORIZON_S, 2.0, STRETCH_FRAMES).merged(STRETCH_FRAMES)
