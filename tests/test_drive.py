@@ -108,6 +108,15 @@ def test_invalid_starts_are_rejected():
     assert standing[standing[:, 0] == 0].tolist() == [[0, 0]]
 
 
+def test_doomed_starts_stay_if_too_few_others_would():
+    # On 3 m of road none is aside. The human's own start brakes to 56 m within 2 s, and the one
+    # 5 m on to 66 m. Five stay clear of a car that begins at 60 m, but not of cars at 48 and 68 m.
+    starts = starts_of(straight_episode(half_width_m=1.5, parked=[(62, 0, 0)]))
+    assert starts.offset_m[:, 0].max() == 0
+    starts = starts_of(straight_episode(half_width_m=1.5, parked=[(50, 0, 0), (70, 0, 0)]))
+    assert {-20, -15, -10, -5, 0, 15} <= set(starts.offset_m[:, 0])
+
+
 def test_a_start_past_a_red_light_is_rejected():
     episode = straight_episode()
     red = replace(episode, lit_lanes=np.array([0]), lights=np.full((102, 1), Light.STOP, np.uint8))

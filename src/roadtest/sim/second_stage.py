@@ -87,9 +87,13 @@ def sample_starts(episode: Episode, first: Scenario, second: Scenario) -> Starts
     )
     # The steepest part of the easing is 1.5 times its mean slope.
     valid = (1.5 * np.abs(aside_m) <= _MOST_SLANT * run_m) & _lawful(second, states)
+    valid[valid] = [_is_clear(second, start, 0) for start in states[valid, STAGE_STEPS]]
+    fair = valid.copy()
     if _comfortable(human[None], episode.vehicle)[0]:
-        valid &= _comfortable(states, episode.vehicle)
-    valid[valid] = [_can_stop(second, start) for start in states[valid, STAGE_STEPS]]
+        fair &= _comfortable(states, episode.vehicle)
+    fair[fair] = [_is_clear(second, start, _BRAKING_STEPS) for start in states[fair, STAGE_STEPS]]
+    if fair.sum() >= FEWEST_STARTS:  # These rules are not NAVSIM's, and must not cost a scene.
+        valid = fair
     return Starts(episode, np.column_stack([along_m, aside_m])[valid], states[valid])
 
 
@@ -174,12 +178,12 @@ def _lawful(scenario: Scenario, states: F64) -> Mask:
     return lawful
 
 
-def _can_stop(scenario: Scenario, start: F64) -> bool:
-    """Whether it touches nothing now, nor anything ahead while it brakes hard in a line."""
+def _is_clear(scenario: Scenario, start: F64, steps: int) -> bool:
+    """Whether it touches nothing now, nor anything ahead in that many steps of hard braking."""
     vehicle, tracks = scenario.vehicle, scenario.tracks
     ahead = relative(start[:3], tracks.pose[0])[:, 0] > vehicle.center_m
     stop_s = max(start[VX], 0) / _MOST_MPS2
-    for step in range(0, min(int(stop_s / _STEP_S), _BRAKING_STEPS) + 1, 2):
+    for step in range(0, min(int(stop_s / _STEP_S), steps) + 1, 2):
         time_s = step * _STEP_S
         gone_m = start[VX] * time_s - _MOST_MPS2 * time_s * time_s / 2
         center = placed(start[:3], np.array([vehicle.center_m + gone_m, 0, 0]))

@@ -28,8 +28,9 @@ from roadtest.model.finding import Finding
 
 _TICKS = 1000  # Of the progress bar, for each share.
 # A process takes a second or two to start, in which one core drives about this many episodes.
-_EPISODES_FOR_PROCESSES = 150
-_BYTES_OF_AN_EPISODE = {".csv": 200_000, "": 1_000_000}
+_EPISODES_FOR_PROCESSES = 60
+_EPISODES_OF_WORK = {"open-loop": 0.2, "pseudo": 3, "closed-loop": 1}  # In one scene.
+_BYTES_OF_AN_EPISODE = {".csv": 20_000, "": 1_000_000}
 
 
 def run_job(
@@ -87,7 +88,8 @@ def _results(
     job: DriveJob, data: Selection | Recordings, most: int | None, workers: int | None
 ) -> Results:
     """The user's own planner stays in this process, where it may hold a model on a GPU."""
-    work = min(_roughly(data), most or math.inf) * len(job.planners) * len(job.traffic)
+    work = min(_roughly(data), most or math.inf) * len(job.planners)
+    work *= sum(_EPISODES_OF_WORK[mode] for mode in job.traffic)
     many = work >= _EPISODES_FOR_PROCESSES and all(map(is_built_in, job.planners.values()))
     count, told = min(worker_count(workers), MOST_PROCESSES) if many else 1, 0
     shares: list[LogShare | PartShare] = []
@@ -118,7 +120,7 @@ def _roughly(data: Selection | Recordings) -> float:
     """How many episodes it has."""
     if isinstance(data, Selection):
         return len(data.first_stage)
-    files = {file for part in data.parts[:_EPISODES_FOR_PROCESSES] for file in part.files}
+    files = {file for part in data.parts[: _EPISODES_FOR_PROCESSES + 1] for file in part.files}
     each = _BYTES_OF_AN_EPISODE
     sized = (
         file.stat().st_size / each.get(file.suffix, each[""]) for file in filter(Path.exists, files)
