@@ -61,6 +61,19 @@ def assert_same(found, expected, where=""):
         np.testing.assert_allclose(found, expected, 0, TOLERANCE["detection"], err_msg=where)
 
 
+def assert_same_items(one, other):
+    """To the bit. But the last one of NumPy 1's sines depends on where an array lies in memory."""
+    if np.lib.NumpyVersion(np.__version__) >= "2.0.0":
+        assert one.equals(other)
+        return
+    assert one.schema == other.schema
+    for name, kind in one.schema.items():
+        if kind.is_float():
+            np.testing.assert_allclose(one[name].to_numpy(), other[name].to_numpy(), 0, 1e-9)
+        else:
+            assert one[name].equals(other[name])
+
+
 def every_box(document):
     return [box for boxes in document["results"].values() for box in boxes]
 

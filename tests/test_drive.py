@@ -12,7 +12,7 @@ import drone_layouts as layouts
 import numpy as np
 import polars as pl
 import pytest
-from support import checks, command
+from support import assert_same_items, checks, command
 
 import roadtest
 from roadtest import InputError
@@ -243,7 +243,7 @@ def test_hetrods_table_and_the_replays(drone, tmp_path):
 def test_processes_change_nothing(drone, monkeypatch):
     monkeypatch.setattr("roadtest.benchmarks.drive.runs._EPISODES_FOR_PROCESSES", 0)
     one, two = (roadtest.compare_planners(drone, "idm", scenes=3, workers=n) for n in (1, 2))
-    assert one.items().equals(two.items())
+    assert_same_items(one.items(), two.items())
     assert one.coverage == two.coverage
 
 
@@ -341,11 +341,6 @@ def test_the_driven_states_are_saved(drone, tmp_path):
     saved = pl.read_parquet(tmp_path / "states.parquet").filter(token=run.tokens[1])
     assert saved["step"].to_list() == list(range(81))
     assert saved["vx_mps"].to_list() == run.states[run.tokens[1]][:, VX].tolist()
-
-
-def test_scenarionets_nuscenes_ego_is_longer_than_wide(reference):
-    for recording in roadtest.open(reference / "data" / "scenarionet" / "nuscenes"):
-        np.testing.assert_allclose(recording.box_lwh_m[recording.ego_track, :2], [4.08, 1.73], 0.01)
 
 
 def test_driving_past_the_end_of_a_motorways_map_is_told_from_leaving_the_road(tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from support import checks, command, load
+from support import assert_same_items, checks, command, load
 from traffic_support import User, recording_of
 
 import roadtest
@@ -187,7 +187,7 @@ def test_batches_and_processes_change_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr("roadtest.benchmarks.interactions.datasets._BATCH_PARTS", 3)
     shared = interactions(tmp_path, raw_classes=True, windows=4, workers=2)
     assert (alone.metrics, alone.chords) == (shared.metrics, shared.chords)
-    assert alone.items().equals(shared.items())
+    assert_same_items(alone.items(), shared.items())
     assert alone.metrics["interaction_scale"] == 4
 
 
