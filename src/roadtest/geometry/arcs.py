@@ -8,7 +8,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64, I64, group_of_rows, starts_of
 from roadtest.base.errors import InputError
-from roadtest.geometry.plane import placed
+from roadtest.geometry.plane import placed, wrapped
 
 _STRAIGHT = 1e-6  # Per metre.
 
@@ -61,5 +61,5 @@ def advanced(pose: F64, curvature: F64, length_m: F64) -> F64:
     ahead_m = np.where(straight, length_m, np.sin(turn) / bend)
     left_m = np.where(straight, 0, (1 - np.cos(turn)) / bend)
     moved = placed(pose, np.column_stack([ahead_m, left_m, turn]))
-    moved[:, 2] = (moved[:, 2] + np.pi) % (2 * np.pi) - np.pi
+    moved[:, 2] = wrapped(moved[:, 2])
     return moved

@@ -16,10 +16,16 @@ def placed(origin: F64, pose: F64) -> F64:
     return moved
 
 
+def wrapped(angle_rad: F64) -> F64:
+    """The same directions in [-pi, pi)."""
+    turned: F64 = (angle_rad + np.pi) % (2 * np.pi) - np.pi
+    return turned
+
+
 def relative(origin: F64, pose: F64) -> F64:
     """The inverse of `placed`, with the heading in [-pi, pi)."""
     local = placed(origin * [0, 0, -1], pose - origin * [1, 1, 0])
-    local[..., 2] = (local[..., 2] + np.pi) % (2 * np.pi) - np.pi
+    local[..., 2] = wrapped(local[..., 2])
     return local
 
 

@@ -22,7 +22,7 @@ class Shapes:
     chain_start: I64  # (N + 1,)
     point_start: I64  # (C + 1,)
     points_m: F64  # (P, 2)
-    z_m: F64 | None = None  # (P,) Heights are carried from file to file, and no query uses them.
+    z_m: F64 | None = None  # (P,) It tells levels of road apart. All else is in the plane.
 
     @staticmethod
     def of_chains(chains: Sequence[F64]) -> Shapes:

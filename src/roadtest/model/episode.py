@@ -13,6 +13,8 @@ from roadtest.base.arrays import F64, I64, U8, Array
 from roadtest.model.road_map import RoadMap
 from roadtest.model.scenario import Vehicle
 
+PAST_STEPS = 20  # The most that a planner is shown.
+
 
 class Objects(NamedTuple):
     """A road users and obstacles at one time, in the map frame."""
@@ -90,6 +92,9 @@ class Episode:
         """Copies, through which no later step can be reached."""
         ego, lights = self.ego[step].copy(), self.lights[step].copy()
         return Moment(int(self.time_us[step]), ego, self.objects_at(step), lights)
+
+    def past(self) -> tuple[Moment, ...]:
+        return tuple(map(self.moment_at, range(max(self.now - PAST_STEPS, 0), self.now)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I32, I64, U8, Array, group_of_rows, starts_of
+from roadtest.base.arrays import F64, I32, I64, U8, Array, group_of_rows, ranges, starts_of
 from roadtest.model.lights import Lights
 from roadtest.model.road_map import RoadMap
 
@@ -107,8 +107,7 @@ class Recording:
         appears, leaves = self._lifetimes
         base = np.flatnonzero((appears < last) & (leaves >= first)) * len(self.frame_us)
         begin, end = np.searchsorted(self._order, [base + first, base + last])
-        counts = end - begin
-        rows = np.repeat(begin - starts_of(counts)[:-1], counts) + np.arange(counts.sum())
+        _, rows = ranges(begin, end)
         part = self.of_states(rows)
         focus = part.focus
         if focus is not None:

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, Mask, starts_of
+from roadtest.base.arrays import F64, I64, Mask, ranges
 from roadtest.base.errors import InputError
+from roadtest.geometry.plane import wrapped
 from roadtest.model.recording import Recording
 
 STEP_US = 100_000
@@ -40,8 +41,7 @@ def at_times(recording: Recording, time_us: I64) -> Recording:
     state_us = frame_us[frame]
     joined = _joined(recording, state_us)
     counts[:-1] = np.where(joined, np.diff(first), counts[:-1])
-    rows = np.repeat(np.arange(len(frame)), counts)
-    new_frame = (first - starts_of(counts)[:-1])[rows] + np.arange(len(rows))
+    rows, new_frame = ranges(first, first + counts)
     found = recording.of_states(rows)
 
     between = np.flatnonzero(time_us[new_frame] != state_us[rows])
@@ -56,7 +56,7 @@ def at_times(recording: Recording, time_us: I64) -> Recording:
     if found.z_m is not None and recording.z_m is not None:
         blend(found.z_m, recording.z_m)
     turn_rad = recording.yaw_rad[before + 1] - recording.yaw_rad[before]
-    found.yaw_rad[between] += share * ((turn_rad + np.pi) % (2 * np.pi) - np.pi)
+    found.yaw_rad[between] += share * wrapped(turn_rad)
     focus = found.focus
     if focus is not None and len(time_us):
         nearest = np.abs(time_us - frame_us[focus.current_frame]).argmin()

@@ -54,6 +54,7 @@ class Style(enum.IntEnum):
     MEDIAN = 16
 
 
+BLOCK_LAYERS = (Layer.ROAD, Layer.ROAD_CONNECTOR)
 LANE_LAYERS = (Layer.LANE, Layer.CONNECTOR, Layer.BIKE_LANE)
 LINE_LAYERS = (
     Layer.ROAD_DIVIDER,

@@ -10,7 +10,7 @@ import numpy as np
 
 from roadtest.base.errors import InputError, check_choice, counted
 from roadtest.model.drive import Drive
-from roadtest.model.episode import Episode, Moment, Objects, Observation
+from roadtest.model.episode import PAST_STEPS, Episode, Moment, Objects, Observation
 from roadtest.model.scenario import STATE_FIELDS, Plans, Trajectory
 from roadtest.sim.controller import Controller
 from roadtest.sim.nuplan_traffic import NuplanRun
@@ -20,7 +20,6 @@ from roadtest.sim.sound_traffic import SoundRun
 
 TrafficName = Literal["replay", "nuplan", "sound"]
 _REACTIVE: dict[str, type[NuplanRun | SoundRun]] = {"nuplan": NuplanRun, "sound": SoundRun}
-_PAST_STEPS = 20
 
 
 def drive_episodes(
@@ -60,9 +59,7 @@ class _Loop:
         self._time_us: list[int] = log.time_us.tolist()
         self._controller, self._memory = Controller(episode.vehicle), new_memory(planner, episode)
         self._route, self._lit_lanes = episode.route.copy(), episode.lit_lanes.copy()
-        self._past = deque(
-            map(episode.moment_at, range(max(now - _PAST_STEPS, 0), now)), _PAST_STEPS
-        )
+        self._past = deque(episode.past(), PAST_STEPS)
 
     def observe(self, step: int) -> Observation:
         episode = self.episode

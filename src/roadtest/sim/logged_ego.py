@@ -6,6 +6,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64, I64
 from roadtest.geometry.plane import placed
+from roadtest.model.episode import PAST_STEPS
 from roadtest.model.recording import Recording
 from roadtest.model.resampling import GAP, SLOWEST_US, STEP_US, at_times
 from roadtest.model.scenario import (
@@ -19,7 +20,7 @@ from roadtest.model.scenario import (
     Vehicle,
 )
 
-_PAST_STEPS, _FIT_STEPS = 20, 6
+_FIT_STEPS = 6
 
 
 def poses_of(recording: Recording, rows: I64) -> F64:
@@ -61,9 +62,9 @@ def at_steps(recording: Recording, track: int, frame: int, steps: int) -> tuple[
     )
     if recording.nominal_step_us == STEP_US and len(own_us) > 1 and np.diff(own_us).min() < 1.5e5:
         first, last = frame_us.searchsorted([since_us, until_us]).tolist()
-        first = max(first, frame - _PAST_STEPS)
+        first = max(first, frame - PAST_STEPS)
         return recording.window(first, min(last + 1, frame + steps) - first), frame - first
-    past = int(min((now_us - since_us) // STEP_US, _PAST_STEPS))
+    past = int(min((now_us - since_us) // STEP_US, PAST_STEPS))
     time_us = now_us + STEP_US * np.arange(-past, min((until_us - now_us) // STEP_US + 1, steps))
     # With a margin, since some tracks may be logged more slowly than the ego.
     first, end = frame_us.searchsorted([time_us[0] - 600_000, time_us[-1] + 600_000]).tolist()

@@ -19,12 +19,11 @@ from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.rectangles import Rectangle
 from roadtest.maps.patch import as_polygons
 from roadtest.metrics.closed_loop.lane_graph import Rows
-from roadtest.model.road_map import Layer
+from roadtest.model.road_map import BLOCK_LAYERS, Layer
 from roadtest.sim.network import Network
 from roadtest.sim.onward import route_lanes
 from roadtest.sim.paths import poses_along
 
-BLOCKS = (Layer.ROAD, Layer.ROAD_CONNECTOR)
 _TOUCHING_M, _BESIDE_M, _ALIGNED_RAD = 1.0, 3.0, math.pi / 4
 _LEVELS_BACK, _LEVELS_AHEAD, _JOINABLE_BLOCKS, _FOLLOWED_BLOCKS = 15, 30, 3, 30
 _LOOP_M2 = 1.0
@@ -96,9 +95,9 @@ def _repaired(network: Network, logged: I64, pose: F64) -> I64:
 def _blocks_at(network: Network, pose: F64, route: list[int]) -> tuple[int, list[int]]:
     """The likeliest block for a vehicle to be in, and all that are likely."""
     x, y, heading = pose[:3].tolist()
-    blocks = network.around(x, y, _TOUCHING_M, BLOCKS)
+    blocks = network.around(x, y, _TOUCHING_M, BLOCK_LAYERS)
     if not len(blocks):
-        point, layers = Rectangle(x, y, 1.0, 0.0, 0.0, 0.0), map(network.rows_of, BLOCKS)
+        point, layers = Rectangle(x, y, 1.0, 0.0, 0.0, 0.0), map(network.rows_of, BLOCK_LAYERS)
         blocks = np.array([network.nearest(rows, point) for rows in layers if len(rows)], np.int64)
     lanes = RouteLanes.of(network, blocks)
     away_m, error_rad = np.empty((2, len(lanes.rows)))

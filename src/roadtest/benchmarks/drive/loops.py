@@ -12,7 +12,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64, group_of_rows, starts_of
 from roadtest.benchmarks.drive.sources import Origin
-from roadtest.benchmarks.driving.columns import Columns
+from roadtest.benchmarks.driving.columns import Columns, columns_of_rows
 from roadtest.benchmarks.driving.evaluation import mean
 from roadtest.benchmarks.driving.tables import item_table
 from roadtest.formats.csv_text import csv_text
@@ -141,13 +141,7 @@ class ClosedLoopRun:
     @cached_property
     def scores(self) -> Columns:
         """An array for each column, in the order of `tokens`."""
-        return {
-            name: np.array(
-                [outcome.values[name] for outcome in self.outcomes],
-                object if isinstance(first, str) else None,
-            )
-            for name, first in self.outcomes[0].values.items()
-        }
+        return columns_of_rows([outcome.values for outcome in self.outcomes])
 
     @cached_property
     def metrics(self) -> dict[str, float]:

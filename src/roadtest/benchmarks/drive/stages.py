@@ -12,8 +12,8 @@ import numpy as np
 from roadtest.benchmarks.drive.sources import Origin
 from roadtest.benchmarks.driving.columns import (
     UNFILTERED,
-    Columns,
     columns_of,
+    columns_of_rows,
     comfort_between,
     scores_of,
 )
@@ -155,10 +155,7 @@ def _judge(
 
 
 def sum_up(rows: Sequence[Row], rules: Rules, both: bool) -> Evaluation:
-    columns: Columns = {}
-    for name, first in rows[0].values.items():
-        kind = object if isinstance(first, str) else None
-        columns[name] = np.array([row.values[name] for row in rows], kind)
+    columns = columns_of_rows([row.values for row in rows])
     if EC not in rules.terms:
         del columns[EC]
     scores = scores_of(rules, columns)

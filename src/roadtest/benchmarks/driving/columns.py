@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import numpy as np
@@ -77,6 +78,14 @@ def columns_of(scenario: Scenario, verdict: Verdict, extras: frozenset[Extra]) -
             corners_m = corners_from(scenario.ego, pose, sizes_m[verdict.causes[name]])
             columns[f"{FAILURES[name]}_corners_m"] = corners_m
     return columns
+
+
+def columns_of_rows(rows: Sequence[Mapping[str, object]]) -> Columns:
+    """Text stays Python's own, as in `columns_of`."""
+    return {
+        name: np.array([row[name] for row in rows], object if isinstance(first, str) else None)
+        for name, first in rows[0].items()
+    }
 
 
 def scores_of(rules: Rules, columns: Columns, *, batch_wide: bool = False) -> Columns:

@@ -14,7 +14,7 @@ from roadtest.formats.tracks import dense
 from roadtest.formats.tracks import gpudrive as json
 from roadtest.formats.tracks.export_map import Graph, code_of
 from roadtest.formats.tracks.export_scene import Scene, Signal
-from roadtest.geometry.plane import box_corners
+from roadtest.geometry.plane import box_corners, wrapped
 from roadtest.model.lights import Light
 from roadtest.model.road_map import Layer
 
@@ -55,7 +55,7 @@ def _objects(scene: Scene) -> list[json.Object]:
     varying = (scene.states[..., dense.SIZE] != scene.size_lwh_m[:, None]).any(axis=-1)
     scene.losses["varying-size"] += int((varying & scene.valid).any(axis=1).sum())
     states, yaw_rad = scene.states.copy(), scene.states[..., dense.YAW]
-    wrapped_rad = (yaw_rad + np.pi) % (2 * np.pi) - np.pi
+    wrapped_rad = wrapped(yaw_rad)
     states[..., dense.YAW] = np.where(np.abs(yaw_rad) > np.pi, wrapped_rad, yaw_rad)
     states[~scene.valid] = _INVALID
     last = dense.STEPS - 1 - scene.valid[:, ::-1].argmax(axis=1)

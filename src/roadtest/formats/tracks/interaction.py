@@ -22,6 +22,7 @@ from roadtest.formats.tracks.stamped import States, read_states
 from roadtest.formats.tracks.states import whole_ids
 from roadtest.formats.tracks.table import Cell, Table
 from roadtest.formats.tracks.table_files import write_table
+from roadtest.geometry.plane import wrapped
 from roadtest.model.recording import Focus, Recording
 from roadtest.model.resampling import resample
 from roadtest.model.road_map import LANE_LAYERS, Layer, RoadMap
@@ -164,7 +165,7 @@ def write_interaction(recording: Recording, folder: PathLike) -> tuple[list[Path
         "y": recording.position_m[rows, 1] - north_m,
         "vx": recording.velocity_mps[rows, 0],
         "vy": recording.velocity_mps[rows, 1],
-        "psi_rad": (recording.yaw_rad[rows] + np.pi) % (2 * np.pi) - np.pi,
+        "psi_rad": wrapped(recording.yaw_rad[rows]),
         "length": size_m[:, 0],
         "width": size_m[:, 1],
     }

@@ -14,11 +14,11 @@ from roadtest.kernels.jit import kernel
 from roadtest.kernels.rectangles import Rectangle
 from roadtest.maps.batches import nearest_lines
 from roadtest.maps.remembering import once_per_map
-from roadtest.model.road_map import Layer, Links, RoadMap
+from roadtest.model.road_map import BLOCK_LAYERS, Layer, Links, RoadMap
 
 Rows = tuple[int, ...]
 
-_EDGES, _BLOCKS = (Layer.LANE, Layer.CONNECTOR), (Layer.ROAD, Layer.ROAD_CONNECTOR)
+_EDGES = (Layer.LANE, Layer.CONNECTOR)
 _SURFACES = (Layer.STREET, Layer.INTERSECTION, Layer.DRIVABLE, Layer.CAR_PARK)
 
 
@@ -30,7 +30,7 @@ def graph_of(road_map: RoadMap) -> LaneGraph:
 class LaneGraph:
     def __init__(self, road_map: RoadMap) -> None:
         layer, count = road_map.layer, len(road_map.layer)
-        self.areas, self.lines = road_map.areas, road_map.center_lines or _no_shapes(count)
+        self.areas, self.lines = road_map.areas, road_map.center_lines or Shapes.empty(count)
         edge = np.isin(layer, _EDGES) & (np.diff(self.lines.shape_start) > 1)
         self.edges, self.lanes = _set_of(edge), _set_of(edge & (layer == Layer.LANE))
         self.intersections = _set_of(layer == Layer.INTERSECTION)
@@ -50,7 +50,7 @@ class LaneGraph:
         self.length_m[rows] = (
             self.lines.station_m[start[rows + 1] - 1] - self.lines.station_m[start[rows]]
         )
-        others = () if self.like_nuplan else (*_EDGES, *_BLOCKS, Layer.DRIVEWAY)
+        others = () if self.like_nuplan else (*_EDGES, *BLOCK_LAYERS, Layer.DRIVEWAY)
         self.drivable: Mask = np.isin(layer, (*_SURFACES, *others))
         self.surfaces = _set_of(self.drivable)
         limit_mps = (
@@ -58,7 +58,7 @@ class LaneGraph:
         )
         self.limit_mps: F64 = np.where(edge & (limit_mps > 0), limit_mps, 0.0)  # 0 for none.
         self.has_limits = bool(self.limit_mps.any())
-        self._marks = (self.drivable | edge | np.isin(layer, _BLOCKS)).astype(np.uint8)
+        self._marks = (self.drivable | edge | np.isin(layer, BLOCK_LAYERS)).astype(np.uint8)
 
     def holders(self, points_m: F64) -> list[Rows]:
         """The areas that strictly hold each of (P, 2) points, in table order."""
@@ -111,10 +111,6 @@ class _Linked(dict[int, Rows]):
 
 def _set_of(chosen: Mask) -> frozenset[int]:
     return frozenset(np.flatnonzero(chosen).tolist())
-
-
-def _no_shapes(count: int) -> Shapes:
-    return Shapes(np.zeros(count + 1, np.int64), np.zeros(1, np.int64), np.zeros((0, 2)))
 
 
 @kernel

@@ -16,7 +16,7 @@ from roadtest.model.scenario import VX, VY, Plans, Trajectory
 from roadtest.sim.planners.protocol import Planner, ask, sampled
 
 _STRIDE, _POSES = 5, 8  # Steps between poses, and poses in 4 s.
-_CLOSED_LOOP_POSES, _STEP_S, _PAST_STEPS = 16, 0.5, 20
+_CLOSED_LOOP_POSES, _STEP_S = 16, 0.5
 _MOST_MPS = 70.0  # In closed loop, a share over 1 would speed up without end.
 
 
@@ -76,7 +76,7 @@ def plans_from(planner: Planner, episodes: Sequence[Episode]) -> list[Plans]:
             episode.route.copy(),
             episode.lit_lanes.copy(),
             episode.moment_at(episode.now),
-            tuple(map(episode.moment_at, range(max(episode.now - _PAST_STEPS, 0), episode.now))),
+            episode.past(),
             closed_loop=False,
             memory=new_memory(planner, episode),
             key_frames=episode.key_frames,

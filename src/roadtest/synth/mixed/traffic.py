@@ -9,6 +9,7 @@ import numpy as np
 from roadtest.base.arrays import starts_of
 from roadtest.base.errors import InputError
 from roadtest.formats.tracks.classes import kinds_of
+from roadtest.geometry.plane import wrapped
 from roadtest.model.recording import Recording
 from roadtest.synth.mixed import crossing
 from roadtest.synth.mixed.driving import advance
@@ -64,7 +65,7 @@ def make_mixed_traffic(
         frame_us=frame_us,
         frame=rows[:, 1].astype(np.int64) - first,
         position_m=crossing.on_map(rows[:, 2:4]),
-        yaw_rad=(rows[:, 4] + crossing.TURN_RAD + np.pi) % (2 * np.pi) - np.pi,
+        yaw_rad=wrapped(rows[:, 4] + crossing.TURN_RAD),
         velocity_mps=crossing.turned(rows[:, 5:7]),
         place="crossing",
         road_map=_road_map(),

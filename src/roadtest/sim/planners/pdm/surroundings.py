@@ -7,10 +7,9 @@ import numpy as np
 from roadtest.base.arrays import I64
 from roadtest.kernels.grid import Grid, Window, index_shapes
 from roadtest.metrics.driving.road import DRIVABLE, MARKS, ON_ROUTE
-from roadtest.model.road_map import Layer, RoadMap
+from roadtest.model.road_map import BLOCK_LAYERS, Layer, RoadMap
 from roadtest.sim.network import Network
 from roadtest.sim.planners.pdm.settings import Variant
-from roadtest.sim.routes import BLOCKS
 
 _SPARE_M, _CELL_M, _UNLIMITED_M = 15.0, 0.7, 1e6
 
@@ -18,7 +17,7 @@ _SPARE_M, _CELL_M, _UNLIMITED_M = 15.0, 0.7, 1e6
 def seen_layers(road_map: RoadMap) -> tuple[Layer, ...]:
     """Blocks come with their lanes. On nuPlan's maps no other surface counts as drivable."""
     others = (Layer.DRIVABLE,) if road_map.blocks_derived else ()
-    return (*BLOCKS, Layer.INTERSECTION, Layer.CAR_PARK, *others)
+    return (*BLOCK_LAYERS, Layer.INTERSECTION, Layer.CAR_PARK, *others)
 
 
 class Surroundings:
