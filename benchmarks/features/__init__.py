@@ -1,0 +1,1 @@
+"""The rows of `table.py`. Each module here may list `FEATURES`."""
