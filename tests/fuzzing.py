@@ -1,16 +1,17 @@
 """Give damaged files to each reader: `NUMBA_BOUNDSCHECK=1 python tests/fuzzing.py --help`.
 
 Each must give a result, or an `InputError` that names a file, and write only under `out`.
+The targets are in `fuzz_*.py`. For a stated limit, see `support.refused_quickly`.
 """
 
 import argparse
 import collections
 import contextlib
+import importlib
 import io
 import os
 import random
 import shutil
-import signal
 import tempfile
 import time
 import traceback
@@ -19,8 +20,12 @@ from pathlib import Path
 
 from fuzz_readers import READERS
 from mutations import mutated
+from support import capped
 
 from roadtest import InputError, save
+
+for _module in sorted(Path(__file__).parent.glob("fuzz_*.py")):
+    importlib.import_module(_module.stem)
 
 
 def outcomes(name, folder, seeds):
@@ -52,8 +57,9 @@ def harmful(name, folder, seeds):
 
 def _outcome(call, path, out, inputs):
     try:
-        if hasattr(run := call(path, out), "official_files"):
-            save(run, out)
+        with capped(seconds=60, megabytes=3000):  # An input may need kernels compiled.
+            if hasattr(run := call(path, out), "official_files"):
+                save(run, out)
     except InputError as error:
         named = str(inputs) in str(error) or str(error).startswith("/")
         return "refused" if named else f"names no file: {error!a:.300}"
@@ -66,25 +72,13 @@ def _outcome(call, path, out, inputs):
     return "scored"
 
 
-class TooSlow(BaseException):
-    """No `except` of a reader takes it."""
-
-
-def _too_slow(*_):
-    raise TooSlow
-
-
 def main():
-    import resource
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("readers", nargs="*", default=list(READERS), help=", ".join(READERS))
     parser.add_argument("--seconds", type=float, default=10, help="of CPU for each reader")
     parser.add_argument("--seed", type=int, default=0, help="of the first input")
     parser.add_argument("--keep", type=Path, help="a folder for the files that did harm")
     options, found = parser.parse_args(), 0
-    resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
-    signal.signal(signal.SIGPROF, _too_slow)
     for name in options.readers:
         counts, end = collections.Counter(), None
         with tempfile.TemporaryDirectory() as folder:
@@ -92,7 +86,6 @@ def main():
             for seed, path, outcome in outcomes(
                 name, Path(folder, name), range(options.seed, 10**9)
             ):
-                signal.setitimer(signal.ITIMER_PROF, 20)  # An input may need a kernel compiled.
                 kind = outcome.split(": ")[0] if "no file" not in outcome else outcome[:45]
                 if outcome not in ("scored", "refused") and not counts[kind]:
                     found += 1
@@ -103,7 +96,6 @@ def main():
                 end = end or time.process_time() + options.seconds
                 if time.process_time() > end:
                     break
-        signal.setitimer(signal.ITIMER_PROF, 0)
         total, scored, refused = sum(counts.values()), counts["scored"], counts["refused"]
         print(f"{name}: {total} inputs, {scored} scored, {refused} refused", flush=True)
     raise SystemExit(bool(found))

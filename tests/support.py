@@ -1,14 +1,19 @@
+import contextlib
 import gzip
 import json
 import lzma
 import os
+import re
+import resource
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import naive
 import numpy as np
+import pytest
 
 import roadtest
 
@@ -47,6 +52,38 @@ def unpack(case, folder, name="dataset"):
 def command(*arguments, **options):
     line = [*COMMAND, *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, check=False, **options)
+
+
+class TooSlow(BaseException):
+    """No `except` of a reader takes it."""
+
+
+def _too_slow(*_):
+    raise TooSlow
+
+
+@contextlib.contextmanager
+def capped(seconds, megabytes):
+    """Cap the CPU time and, on Linux, the added memory. Not in a fork: polars would hang."""
+    limits, status = resource.getrlimit(resource.RLIMIT_DATA), Path("/proc/self/status")
+    if status.exists():
+        held = int(re.search(r"VmData:\s*(\d+)", status.read_text())[1]) << 10
+        resource.setrlimit(resource.RLIMIT_DATA, (held + (megabytes << 20), limits[1]))
+    handler = signal.signal(signal.SIGPROF, _too_slow)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        signal.signal(signal.SIGPROF, handler)
+        resource.setrlimit(resource.RLIMIT_DATA, limits)
+
+
+@contextlib.contextmanager
+def refused_quickly(match, seconds=20, megabytes=1000):
+    """`pytest.raises(InputError)` under the caps. Compiling and starting polars count too."""
+    with pytest.raises(roadtest.InputError, match=match) as refusal, capped(seconds, megabytes):
+        yield refusal
 
 
 def assert_same(found, expected, where=""):

@@ -9,9 +9,8 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from fuzz_readers import READERS
-from fuzzing import harmful
-from support import CASES
+from fuzzing import READERS, harmful
+from support import CASES, refused_quickly
 
 from roadtest import InputError
 from roadtest.formats.arrays import read_npy
@@ -85,7 +84,7 @@ def test_a_pickle_that_repeats_one_list_is_refused(width, depth, tmp_path):
     for _ in range(depth):
         plan = [plan] * width
     (tmp_path / "plans.pkl").write_bytes(pickle.dumps({"a": plan}))
-    with pytest.raises(InputError, match=r"plans\.pkl: the plan of 'a'"):
+    with refused_quickly(r"plans\.pkl: the plan of 'a'"):
         read_plans(tmp_path / "plans.pkl")
 
 
@@ -93,7 +92,7 @@ def test_a_pickle_that_repeats_one_list_is_refused(width, depth, tmp_path):
 def test_a_huge_scan_is_refused_unread(read, tmp_path):
     with (tmp_path / "scan").open("wb") as file:
         file.truncate(600 << 20)
-    with pytest.raises(InputError, match="scan: over the limit of 512 MiB"):
+    with refused_quickly("scan: over the limit of 512 MiB", megabytes=100):
         read(tmp_path / "scan")
 
 
