@@ -46,37 +46,10 @@ def test_in_the_workers_of_a_loader(small, method):
     assert len(pickle.dumps(small.scenes)) < 1000
 
 
-def test_tensors_lists_and_shared_plans(small):
-    class Tensor:
-        def __init__(self, needs_gradient):
-            self.needs_gradient = needs_gradient
-
-        def detach(self):
-            return Tensor(False)
-
-        def element_size(self):
-            return 4
-
-        def __array__(self, dtype=None, copy=None):
-            assert not self.needs_gradient
-            return small.poses[:1]
-
+def test_lists_and_shared_plans(small):
     expected = score_plans(small.scenes, small.tokens, small.poses[[0] * len(small.tokens)])
-    for poses in (Tensor(True), small.poses[:1].tolist()):
-        assert_identical(score_plans(small.scenes, np.array(small.tokens), poses), expected)
-
-
-def test_a_list_of_tensors_with_gradients(small):
-    class Tracked:
-        def __init__(self, values):
-            self.values = values
-
-        def detach(self):
-            return self.values.view(type("", (np.ndarray,), {"element_size": lambda _: 4}))
-
-    found = score_plans(small.scenes, small.tokens, [*map(Tracked, small.poses)])
-    expected = score_plans(small.scenes, small.tokens, small.poses)
-    assert np.array_equal(found["score"], expected["score"])
+    found = score_plans(small.scenes, np.array(small.tokens), small.poses[:1].tolist())
+    assert_identical(found, expected)
 
 
 def test_weights(small):

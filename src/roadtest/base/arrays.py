@@ -18,6 +18,16 @@ Mask = NDArray[np.bool_]
 Array = NDArray[Any]
 
 
+def as_array(values: Any) -> Array:
+    """Like `np.asarray`, but also of torch tensors: on any device, with gradients, or in a list."""
+    if isinstance(values, (list, tuple)) and values and hasattr(values[0], "detach"):
+        values = [as_array(each) for each in values]
+    elif hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = values.float() if "bfloat16" in str(values.dtype) else values  # NumPy lacks it.
+    return np.asarray(values)
+
+
 def starts_of(counts: ArrayLike) -> I64:
     """(G,) group sizes to (G + 1,) offsets: group g owns rows start[g]:start[g + 1]."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)]).astype(np.int64, copy=False)

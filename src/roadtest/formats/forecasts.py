@@ -13,7 +13,7 @@ from typing import Any, cast
 import msgspec
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, Array, coded, group_of_rows, ranges, starts_of
+from roadtest.base.arrays import F64, I64, Array, as_array, coded, group_of_rows, ranges, starts_of
 from roadtest.base.errors import InputError, shortened, some_of
 from roadtest.base.files import read_head, replacing, writing
 from roadtest.formats.arrays import read_npz
@@ -193,9 +193,7 @@ def _texts(values: Any) -> list[str]:
 def _numbers(given: Mapping[str, Any], name: str, source: str, dtype: Any = np.float64) -> Array:
     values = given[name]
     try:
-        return np.array(
-            values.detach().cpu().numpy() if hasattr(values, "detach") else values, dtype
-        )
+        return np.array(as_array(values), dtype)
     except (TypeError, ValueError, OverflowError):
         raise InputError(
             f"{source}: {name} is not an array of numbers. Give every mode the same steps."

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypedDict
 import msgspec
 import numpy as np
 
-from roadtest.base.arrays import F64, Array, starts_of
+from roadtest.base.arrays import F64, Array, as_array, starts_of
 from roadtest.base.errors import InputError, shortened
 from roadtest.formats import pickles
 from roadtest.formats.json_columns import float_column
@@ -155,7 +155,7 @@ def _layout(path: Path, shape: str) -> tuple[bytes | None, Layout]:
 
 def parts_of(frames: Iterable[Any], family: str, *, truth: bool) -> Iterator[Part]:
     """From pairs of a token and {"vectors", "scores", "labels"}, each copied as it comes."""
-    reader = _Reader("truth" if truth else "results", truth, np.array, family)
+    reader = _Reader("truth" if truth else "results", truth, _copied, family)
     return reader.parts(reader.pairs(frames.items() if isinstance(frames, Mapping) else frames))
 
 
@@ -290,6 +290,11 @@ class _Reader:
 def _text(name: object) -> str:
     """Half a character, which JSON can escape, fits in no table: it raises a `ValueError`."""
     return str(name).encode().decode()
+
+
+def _copied(values: Any) -> Array:
+    """A loop may fill the same array again."""
+    return as_array(values).copy()
 
 
 def _points(line: Array) -> F64:

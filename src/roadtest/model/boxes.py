@@ -16,6 +16,7 @@ from roadtest.base.arrays import (
     I32,
     I64,
     Array,
+    as_array,
     coded,
     group_of_rows,
     positions_in,
@@ -276,11 +277,8 @@ def _recode(codes: I32, names: Sequence[str], code_of: dict[str, int]) -> I32:
 
 
 def _array(name: str, values: Any, dtype: type | None = None) -> Array:
-    if hasattr(values, "detach"):  # A torch tensor, on any device and of any precision.
-        values = values.detach().cpu()
-        values = (values.double() if values.is_floating_point() else values).numpy()
     try:
-        return np.array(values, dtype, order="C") if dtype else np.asarray(values)
+        return np.array(as_array(values), dtype, order="C") if dtype else as_array(values)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is not a regular array of numbers or names: {error}") from None
 

@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from roadtest.base.arrays import Array
+from roadtest.base.arrays import Array, as_array
 from roadtest.base.errors import InputError, shortened, some_of
 from roadtest.base.files import PathLike, read_head, reading, user_path
 from roadtest.formats.arrays import npz_readers, read_npy, read_npz
@@ -54,10 +52,10 @@ def _copied(pair: Any) -> Grid:
     """At once, since a loop may fill the same array again."""
     try:
         token, values = pair
-        grid = np.asarray(values).copy()
+        grid = as_array(values).copy()
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"A frame is malformed ({shortened(str(error))}). Give pairs of a sample token and an "
-            "array, or a tensor on the CPU."
+            "array, or a tensor."
         ) from None
     return str(token), lambda: grid

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roadtest.base.arrays import F64, I64, Array, Mask, group_of_rows
+from roadtest.base.arrays import F64, I64, Array, Mask, as_array, group_of_rows
 from roadtest.base.errors import InputError
 from roadtest.benchmarks.forecast.protocol import AV2, ForecastProtocol, protocol_named
 from roadtest.benchmarks.forecast.truth import Truth, texts
@@ -45,8 +45,10 @@ def forecast_errors(
     `probability` is (N, K) and is used as given. `valid` is (N, T). No dataset is needed.
     """
     chosen = protocol_named(protocol)
-    modes_m, shares, real_m = (np.asarray(x, float) for x in (forecast_m, probability, truth_m))
-    known = np.ones(real_m.shape[:-1], bool) if valid is None else np.asarray(valid, bool)
+    modes_m, shares, real_m = (
+        np.asarray(as_array(x), float) for x in (forecast_m, probability, truth_m)
+    )
+    known = np.ones(real_m.shape[:-1], bool) if valid is None else as_array(valid).astype(bool)
     count, modes, steps = (*modes_m.shape, 0, 0, 0)[:3]
     shapes = [each.shape for each in (modes_m, shares, real_m, known)]
     wanted = [(count, modes, steps, 2), (count, modes), (count, steps, 2), (count, steps)]

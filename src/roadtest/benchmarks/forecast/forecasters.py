@@ -10,7 +10,7 @@ from typing import Any, Union
 
 import numpy as np
 
-from roadtest.base.arrays import F64
+from roadtest.base.arrays import F64, as_array
 from roadtest.base.errors import InputError, counted, did_you_mean, nearest, shortened
 from roadtest.base.loading import object_named, takes_nothing
 from roadtest.benchmarks.forecast.protocol import ForecastProtocol
@@ -83,10 +83,7 @@ def forecast(
     try:
         answer: Any = forecaster(observed if forecaster in BUILT_IN.values() else _copy(observed))
         pair = (answer.position_m, answer.probability) if isinstance(answer, Forecasts) else answer
-        position_m, probability = (
-            np.array(each.detach().cpu().numpy() if hasattr(each, "detach") else each, np.float64)
-            for each in pair
-        )
+        position_m, probability = (np.array(as_array(each), np.float64) for each in pair)
     except InputError:
         raise
     except Exception as error:

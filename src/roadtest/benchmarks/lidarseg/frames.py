@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from roadtest.base.arrays import I64, Array
+from roadtest.base.arrays import I64, Array, as_array
 from roadtest.base.errors import InputError, counted, shortened
 from roadtest.benchmarks.lidarseg.classes import CLASSES
 from roadtest.formats.nuscenes.point_labels import MOST_POINTS, PER_CLASS, File
@@ -25,11 +25,11 @@ class Frame(NamedTuple):
 def as_labels(frame: Frame, side: str, given: Any) -> Array:
     """(N,) integers."""
     try:
-        labels = np.asarray(given)
+        labels = as_array(given)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{frame.source(side)}: this is no array ({shortened(str(error))}). Give a NumPy array "
-            "or a tensor on the CPU."
+            "or a tensor."
         ) from None
     if labels.dtype.kind not in "iu" or labels.size not in labels.shape or not labels.size:
         raise InputError(

@@ -14,7 +14,7 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from roadtest.base.arrays import Array
+from roadtest.base.arrays import Array, as_array
 from roadtest.base.errors import InputError, check_choice
 from roadtest.base.files import PathLike, user_path
 from roadtest.base.parallel import parallel_map
@@ -159,7 +159,7 @@ def _score_arrays(
         stores, splits, guessed = candidates(request.data, choice["version"], choice["split"])
         holders = [each.store for each in splits if first.sample in each.samples]
         store = (holders or [each.store for each in splits] or stores)[0]
-    labels = np.asarray(first.labels if first.truth is None else first.truth)
+    labels = as_array(first.labels if first.truth is None else first.truth)
     measures = request.measures(store, labels, first.flow_mps is not None)
     dataset, measures = request.dataset(store, measures, needs_truth=first.truth is None)
     if store is None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, Array
+from roadtest.base.arrays import F64, I64, Array, as_array
 from roadtest.base.errors import InputError, shortened
 from roadtest.benchmarks.occupancy.frames import Arrays, Job, OccupancyFrame
 from roadtest.benchmarks.occupancy.protocol import OCC3D, OPENOCC, OccupancyProtocol
@@ -110,13 +110,13 @@ class Dataset:
 
 def _copied(labels: object, *others: object) -> Arrays:
     def copy(values: object) -> Array:
-        return np.asarray(values).copy()
+        return as_array(values).copy()
 
     return Arrays(copy(labels), *(None if each is None else copy(each) for each in others))
 
 
 def _checked(frame: OccupancyFrame) -> F64:
-    origins_m = np.asarray(frame.origins_m).astype(np.float64)
+    origins_m = as_array(frame.origins_m).astype(np.float64)
     if origins_m.ndim == 3 and len(origins_m) == 1:  # As a DataLoader hands them over.
         origins_m = origins_m[0]
     fits = origins_m.shape[1:] == (3,) and 0 < len(origins_m) <= _MOST_ORIGINS

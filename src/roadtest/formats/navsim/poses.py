@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from roadtest.base.arrays import Array
+from roadtest.base.arrays import Array, as_array
 from roadtest.base.errors import InputError, shortened
 
 FARTHEST = 1e8
@@ -16,13 +16,13 @@ _LEAST_STEP_S, _MOST_STEP_S = 1e-3, 10.0
 
 
 def as_poses(value: Any, axes: str, what: str = "poses") -> Array:
-    """An array of shape (*axes, 3), from an array, nested lists or CPU tensors."""
+    """An array of shape (*axes, 3), from an array, nested lists or tensors."""
     try:
-        poses = _array(value)
+        poses = as_array(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{what} cannot be read as an array ({shortened(str(error))}). "
-            "Give a NumPy array or a tensor on the CPU."
+            "Give a NumPy array or a tensor."
         ) from None
     expected = f"({', '.join(axes)}, 3)"
     if poses.dtype.kind not in "iuf":
@@ -34,15 +34,6 @@ def as_poses(value: Any, axes: str, what: str = "poses") -> Array:
             f"{', '.join(meanings[axis] for axis in axes)}, each x, y and heading."
         )
     return poses
-
-
-def _array(value: Any) -> Array:
-    if isinstance(value, (list, tuple)) and value and hasattr(value[0], "detach"):
-        return np.stack([_array(item) for item in value])
-    if hasattr(value, "detach"):
-        value = value.detach()
-        value = value if value.element_size() > 2 else value.float()  # NumPy lacks bfloat16.
-    return np.asarray(value)
 
 
 def step_of(poses: Array, step_s: float | None, what: str = "poses") -> float:

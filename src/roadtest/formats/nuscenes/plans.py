@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from roadtest.base.arrays import F64, Array
+from roadtest.base.arrays import F64, Array, as_array
 from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import read_head, read_small_text
 from roadtest.formats import torch_pickles
@@ -63,7 +63,7 @@ def plans_of(given: Mapping[str, Any] | Iterable[tuple[str, Any]]) -> Plans:
 
 
 def _numbers(value: Any) -> Array:
-    return np.array(value.tolist() if hasattr(value, "detach") else value, np.float64)
+    return np.array(as_array(value), np.float64)
 
 
 def _has(value: Any, key: str) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from roadtest.base.arrays import F64
+from roadtest.base.arrays import F64, as_array
 from roadtest.base.errors import InputError, shortened
 from roadtest.geometry.plane import relative
 from roadtest.model.episode import Observation
@@ -109,7 +109,7 @@ def _checked(plan: Any, step_s: Any, observation: Observation) -> Plans | Trajec
     timed, now = isinstance(plan, Trajectory), observation.now
     values = plan.pose if timed else plan
     try:
-        pose: F64 = np.array(values.tolist() if hasattr(values, "detach") else values, np.float64)
+        pose: F64 = np.array(as_array(values), np.float64)
     except (TypeError, ValueError, OverflowError, RuntimeError):
         raise refuse(f"is {shortened(repr(values), 60)}", "Return (T, 3) numbers.") from None
     if pose.ndim != 2 or pose.shape[1] != 3 or not len(pose):
