@@ -220,9 +220,9 @@ def test_drawings_keep_holes_and_islands(road_map):
     ("spoil", "message"),
     [
         (lambda file: file.update(version="1.2"), "version is 1.2"),
-        (lambda file: file.pop("connectivity"), "no object 'connectivity'"),
+        (lambda file: file.pop("connectivity"), "no 'connectivity'"),
         (lambda file: file["node"][0].update(x=math.nan), "node '30,30' is not at a finite"),
-        (lambda file: file["node"][0].pop("y"), "of node lacks 'y'"),
+        (lambda file: file["node"][0].pop("y"), "of node is malformed .*field `y`"),
         (lambda file: file["node"].pop(0), "drivable_area 'city' has the polygon 'early island'"),
         (lambda file: file["lane"][0].update(polygon_token="gone"), "lane 'west' has the polygon"),
         (lambda file: file["polygon"][0].update(holes=None), "of polygon is malformed"),
@@ -250,7 +250,7 @@ def test_the_cache_follows_the_file(tmp_path):
     assert "zebra" not in open_map(tmp_path, "boston-seaport").ids
     assert [file for file in tmp_path.rglob("*") if file.is_file()] == [path]
     path.write_bytes(path.read_bytes()[:500])
-    with pytest.raises(InputError, match="not whole JSON"):
+    with pytest.raises(InputError, match="not a whole JSON"):
         open_map(tmp_path, "boston-seaport")
     with pytest.raises(InputError, match="Did you mean 'boston-seaport'"):
         open_map(tmp_path, "boston_seaport")

@@ -23,14 +23,15 @@ def save_bundle(path: Path, stamp: str, facts: Any, arrays: Mapping[str, Array])
     """Returns whether the disk took it."""
     layout = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     head = msgspec.json.encode([__version__, stamp, facts, layout])
-    pieces = [
+    pieces: list[bytes | memoryview] = [
         len(head).to_bytes(_ALIGNMENT, "little"),
         head,
-        *map(np.ndarray.tobytes, arrays.values()),
+        *(np.ravel(array).view(np.uint8).data for array in arrays.values()),
     ]
     try:
         with replacing(path) as partial, partial.open("wb") as file:
-            file.writelines(piece + bytes(-len(piece) % _ALIGNMENT) for piece in pieces)
+            for piece in pieces:
+                file.writelines([piece, bytes(-len(piece) % _ALIGNMENT)])
     except OSError as error:
         warn_unsaved(cache_folder(), error.strerror or "the disk is full")
         return False

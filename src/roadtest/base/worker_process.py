@@ -19,6 +19,11 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; import {__name__} as worker; worker.serve()"
+# By default glibc hands each task's buffers back, and page faults are then a quarter of parsing.
+_KEEP_FREED_MEMORY = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 
 class WorkerProcess:
@@ -27,7 +32,7 @@ class WorkerProcess:
             [sys.executable, "-c", _START, *map(str, sys.path)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+            env={**_KEEP_FREED_MEMORY, **os.environ, "OPENBLAS_NUM_THREADS": "1"},
             start_new_session=True,  # Ctrl-C is the parent's to handle.
         )
         self._tasks = cast(IO[bytes], self._process.stdin)

@@ -17,10 +17,10 @@ from roadtest.formats.nuscenes.store import Needs, Store
 _LINK_NEEDS = {
     "category": ["name"],
     "instance": ["category_token"],
-    "sample_annotation": ["sample_token", "instance_token"],
+    "sample_annotation": ["token", "sample_token", "instance_token"],
     "sensor": ["channel", "modality"],
     "calibrated_sensor": ["sensor_token"],
-    "sample_data": ["sample_token", "calibrated_sensor_token", "is_key_frame"],
+    "sample_data": ["token", "sample_token", "calibrated_sensor_token", "is_key_frame"],
 }
 _CATEGORY_SOURCES = ("sample_annotation", "instance", "category")
 _SENSOR_SOURCES = ("sample_data", "calibrated_sensor", "sensor")

@@ -12,7 +12,8 @@ from roadtest.base.bundle import load_bundle, save_bundle
 from roadtest.base.cache import cache_folder, digest, file_stamp
 from roadtest.base.errors import InputError, did_you_mean, nearest
 from roadtest.base.files import PathLike, reading, user_path
-from roadtest.formats.nuscenes.map_tables import parse, read_columns
+from roadtest.formats.lenient_json import decoded
+from roadtest.formats.nuscenes.map_tables import read_columns
 from roadtest.geometry.shapes import Shapes
 from roadtest.model.road_map import Lines, Links, RoadMap
 
@@ -94,10 +95,10 @@ class Expansion:
 
     def part(self, name: str) -> Any:
         """A fresh copy of one top-level entry of the file."""
-        return parse(self._arrays[f"json.{name}"].tobytes())
+        return decoded(self._arrays[f"json.{name}"].tobytes())
 
     def tokens(self, kind: str) -> list[str]:
-        return list(parse(self._arrays[f"{kind}.tokens"].tobytes()))
+        return list(decoded(self._arrays[f"{kind}.tokens"].tobytes()))
 
     def shapes(self, kind: str) -> Shapes:
         """Also `samples`: for each area, the poses of its paths at 0.5 m, with joints twice."""

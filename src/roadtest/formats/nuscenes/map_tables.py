@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 import msgspec
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, Array, starts_of
+from roadtest.base.arrays import F64, I64, Array, group_of_rows, ranges, starts_of
 from roadtest.base.errors import InputError, shortened
-from roadtest.base.files import reading
+from roadtest.base.files import check_size, reading
+from roadtest.formats.lenient_json import decoded
 from roadtest.geometry.arcs import Arcs
 from roadtest.geometry.shapes import Shapes
 from roadtest.model.road_map import Layer
 
 Record = dict[str, Any]
+_Token = Optional[str]  # A polygon's may be null, and the devkit finds it by that.
+_ABSENT = "(no such field)"
 
 AREA_TABLES: dict[str, tuple[Layer, ...]] = {
     "drivable_area": (Layer.DRIVABLE,),
@@ -41,11 +45,54 @@ LANE_TABLES = ("lane", "lane_connector")
 SAMPLE_M = 0.5
 TURNS = {"L": 1, "S": 0, "R": -1}
 
-_PARTS = {
-    **dict.fromkeys(["canvas_edge", "node", "line", "polygon", *AREA_TABLES, *LINE_TABLES], list),
-    **dict.fromkeys(["connectivity", "arcline_path_3"], dict),
-}
+MOST_BYTES = 512 << 20
+MOST_LANES_M = 5e6  # All centre lines together.
+_FARTHEST_M = 1e8
 _REMEDY = "Download the map expansion v1.3 again, or correct the file."
+
+
+class _Named(msgspec.Struct, gc=False):
+    token: _Token
+
+
+class _Node(_Named):
+    x: float
+    y: float
+
+
+class _Line(_Named):
+    node_tokens: list[_Token]
+
+    def chains(self) -> list[list[_Token]]:
+        return [self.node_tokens]
+
+
+class _Hole(msgspec.Struct, gc=False):
+    node_tokens: list[_Token]
+
+
+class _Polygon(_Named):
+    exterior_node_tokens: list[_Token]
+    holes: list[_Hole]
+
+    def chains(self) -> list[list[_Token]]:
+        holes = [hole.node_tokens for hole in self.holes if hole.node_tokens]
+        return [self.exterior_node_tokens, *holes] if self.exterior_node_tokens else []
+
+
+class _Use(_Named):
+    """A record of any layer."""
+
+    polygon_tokens: tuple[_Token, ...] = (_ABSENT,)
+    polygon_token: _Token = _ABSENT
+    line_token: _Token = _ABSENT
+    to_edge_line_token: _Token = _ABSENT
+    is_intersection: Any = False
+
+
+class _Links(msgspec.Struct, gc=False):
+    incoming: list[_Token]
+    outgoing: list[_Token]
 
 
 def arcs_of(paths: Sequence[Mapping[str, Any]]) -> Arcs:
@@ -65,30 +112,25 @@ def read_columns(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     """The facts and arrays of a bundle. Each part of the file is among them, as JSON."""
     file = _File(path)
     facts: dict[str, Any] = {"parts": list(file.parts), "ids": {}}
-    arrays = {f"json.{name}": _json(part) for name, part in file.parts.items()}
+    arrays = {f"json.{name}": np.frombuffer(part, np.uint8) for name, part in file.parts.items()}
     row_of: dict[str, dict[Any, int]] = {}
     for kind in ("polygon", "line"):
         tokens, shapes, arrays[f"{kind}.nodes"] = file.geometry(kind)
-        row_of[kind] = {token: row for row, token in enumerate(tokens)}
-        arrays |= {f"{kind}.tokens": _json(tokens), **_named(kind, shapes)}
+        row_of[kind] = dict(zip(tokens, itertools.count()))
+        arrays[f"{kind}.tokens"] = np.frombuffer(msgspec.json.encode(tokens), np.uint8)
+        arrays |= _named(kind, shapes)
     for kind, tables in [("polygon", AREA_TABLES), ("line", LINE_TABLES)]:
         uses = [use for table in tables for use in file.uses(table, kind, row_of[kind])]
-        facts["ids"][kind] = [record["token"] for _, record, _ in uses]
+        facts["ids"][kind] = [record.token for _, record, _ in uses]
         arrays[f"{kind}.used"] = np.array([row for _, _, row in uses], np.int64)
         arrays[f"{kind}.layer"] = np.array(
-            [tables[table][-1 if used.get("is_intersection") else 0] for table, used, _ in uses],
-            np.uint8,
+            [tables[table][-1 if used.is_intersection else 0] for table, used, _ in uses], np.uint8
         )
         if kind == "polygon":
-            with file.checking("lane or road_block"):
-                ends = [row_of["line"].get(use[1].get("to_edge_line_token"), -1) for use in uses]
+            ends = [row_of["line"].get(record.to_edge_line_token, -1) for _, record, _ in uses]
             arrays["to_edge"] = np.array(ends, np.int64)
-            arrays |= file.lanes([r["token"] if t in LANE_TABLES else None for t, r, _ in uses])
+            arrays |= file.lanes([r.token if t in LANE_TABLES else None for t, r, _ in uses])
     return facts, arrays
-
-
-def _json(content: Any) -> Array:
-    return np.frombuffer(json.dumps(content, separators=(",", ":")).encode(), np.uint8)
 
 
 def _named(name: str, shapes: Shapes) -> dict[str, Array]:
@@ -99,39 +141,39 @@ def _named(name: str, shapes: Shapes) -> dict[str, Array]:
     }
 
 
-def parse(text: bytes) -> Any:
+def _parts_of(text: bytes) -> Mapping[str, Any]:
+    """The text of each top-level entry."""
     try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:  # Python's parser, which the devkit uses, also takes NaN.
-        return json.loads(text)
+        return msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+    except msgspec.DecodeError:
+        parts = decoded(text, dict[str, Any])
+        return {name: json.dumps(part).encode() for name, part in parts.items()}
 
 
 class _File:
     def __init__(self, path: Path) -> None:
         self.path = path
         with reading(path):
+            check_size(path, path.stat().st_size, MOST_BYTES)
             text = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+            if not text.isascii():
+                text.decode()  # Parts that are only kept are not checked later.
         try:
-            self.parts = parse(text)
+            self.parts = _parts_of(text)
         except (ValueError, RecursionError) as error:
-            raise self.fault(f"this is not whole JSON ({shortened(str(error))})") from None
-        if not isinstance(self.parts, dict):
-            raise self.fault("this is not a JSON object")
-        version = self.parts.get("version", "1.0")
+            raise self.fault(f"this is not a whole JSON object ({shortened(str(error))})") from None
+        version = self.part("version", Any) if "version" in self.parts else "1.0"
         if str(version) < "1.3":
-            raise self.fault(f"its version is {version}, and lanes need 1.3")
-        for name, kind in _PARTS.items():
-            if not isinstance(self.parts.get(name), kind):
-                raise self.fault(f"it has no {'list' if kind is list else 'object'} {name!r}")
-        with self.checking("canvas_edge"):
-            if not (np.array(self.parts["canvas_edge"]).reshape(2) > 0).all():
-                raise ValueError("a width and a height above zero are needed")
-        with self.checking("node"):
-            nodes = self.parts["node"]
-            self.node_row = {node["token"]: row for row, node in enumerate(nodes)}
-            self.node_m = np.array([[node[axis] for node in nodes] for axis in "xy"], np.float64).T
-        for row in np.flatnonzero(~np.isfinite(self.node_m).all(axis=1))[:1]:
-            raise self.fault(f"node {nodes[row]['token']!r} is not at a finite x and y")
+            raise self.fault(f"its version is {shortened(str(version))}, and lanes need 1.3")
+        if not all(
+            0 < side < _FARTHEST_M for side in self.part("canvas_edge", tuple[float, float])
+        ):
+            raise self.fault("its canvas_edge is not a width and a height above zero")
+        nodes = self.part("node", list[_Node])
+        self.node_row = dict(zip([node.token for node in nodes], itertools.count()))
+        self.node_m = np.array([[node.x for node in nodes], [node.y for node in nodes]]).T
+        for row in np.flatnonzero(~(abs(self.node_m) < _FARTHEST_M).all(axis=1))[:1]:
+            raise self.fault(f"node {nodes[row].token!r} is not at a finite x and y on Earth")
 
     def fault(self, what: str) -> InputError:
         return InputError(f"{self.path}: {what}. {_REMEDY}")
@@ -140,65 +182,71 @@ class _File:
     def checking(self, table: str) -> Iterator[None]:
         try:
             yield
-        except InputError:
-            raise
-        except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        except (KeyError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
             what = f"lacks {error}" if isinstance(error, KeyError) else f"is malformed ({error})"
             raise self.fault(f"an entry of {table} {shortened(what)}") from None
 
-    def geometry(self, kind: str) -> tuple[list[str], Shapes, I64]:
-        """The polygons or lines whose nodes all exist, and the node at each of their points."""
-        tokens, counts, chains = [], [], []
-        with self.checking(kind):
-            for record in self.parts[kind]:
-                if kind == "line":
-                    named = [record["node_tokens"]]
-                else:
-                    rings = [record["exterior_node_tokens"]]
-                    rings += [hole["node_tokens"] for hole in record["holes"] if rings[0]]
-                    named = [ring for ring in rings if ring]
-                with contextlib.suppress(KeyError):
-                    rows = [[self.node_row[node] for node in chain] for chain in named]
-                    tokens.append(record.get("token"))
-                    counts.append(len(rows))
-                    chains += rows
-            hash(tuple(tokens))
-        for chain in chains:
-            if kind == "line":
-                chain += chain * (len(chain) == 1)
-            else:
-                is_open = self.node_m[chain[0]].tolist() != self.node_m[chain[-1]].tolist()
-                chain += chain[:1] * max(is_open, 4 - len(chain))
-        nodes = np.array([node for chain in chains for node in chain], np.int64)
-        point_start = starts_of([len(chain) for chain in chains])
-        return tokens, Shapes(starts_of(counts), point_start, self.node_m[nodes]), nodes
+    def part(self, name: str, kind: Any) -> Any:
+        if name not in self.parts:
+            raise self.fault(f"it has no {name!r}")
+        with self.checking(name):
+            return decoded(self.parts[name], kind)
 
-    def uses(self, table: str, kind: str, row_of: dict[str, int]) -> list[tuple[str, Record, int]]:
+    def geometry(self, kind: str) -> tuple[list[_Token], Shapes, I64]:
+        """The polygons or lines whose nodes all exist, and the node at each of their points."""
+        records = self.part(kind, list[_Line] if kind == "line" else list[_Polygon])
+        named = [record.chains() for record in records]
+        chains = list(itertools.chain.from_iterable(named))
+        rows = map(self.node_row.get, itertools.chain.from_iterable(chains), itertools.repeat(-1))
+        nodes = np.fromiter(rows, np.int64)
+        sizes, counts = (np.fromiter(map(len, each), np.int64) for each in (chains, named))
+        start, owner = starts_of(sizes), group_of_rows(starts_of(counts))
+        whole = np.ones(len(records), np.bool_)
+        whole[owner[group_of_rows(start)[nodes < 0]]] = False
+        first, sizes = start[:-1][whole[owner]], sizes[whole[owner]]
+        if kind == "line":
+            padded = sizes + (sizes == 1)
+        else:
+            ends_m = self.node_m[nodes[first]], self.node_m[nodes[first + sizes - 1]]
+            padded = np.maximum(sizes + np.not_equal(*ends_m).any(axis=1), 4)
+        # What a chain gains are copies of its first node.
+        chain, place = ranges(np.zeros_like(padded), padded)
+        nodes = nodes[first[chain] + place * (place < sizes[chain])]
+        tokens = [record.token for record in itertools.compress(records, whole)]
+        return (
+            tokens,
+            Shapes(starts_of(counts[whole]), starts_of(padded), self.node_m[nodes]),
+            nodes,
+        )
+
+    def uses(self, table: str, kind: str, row_of: dict[_Token, int]) -> list[tuple[str, _Use, int]]:
         """Each record of a layer with each of its polygons, or with its line."""
-        found = []
-        with self.checking(table):
-            for record in self.parts[table]:
-                several, name = table == "drivable_area", record["token"]
-                hash(name)
-                for token in record["polygon_tokens"] if several else [record[f"{kind}_token"]]:
-                    if token not in row_of:
-                        raise self.fault(
-                            f"{table} {name!r} has the {kind} {token!r}, which is missing or has "
-                            "a node that is missing"
-                        )
-                    found.append((table, record, row_of[token]))
+        found, several = [], table == "drivable_area"
+        for record in self.part(table, list[_Use]):
+            tokens = record.polygon_tokens if several else [getattr(record, f"{kind}_token")]
+            for token in tokens:
+                if token not in row_of:
+                    raise self.fault(
+                        f"{table} {record.token!r} has the {kind} {token!r}, which is missing or "
+                        "has a node that is missing"
+                    )
+                found.append((table, record, row_of[token]))
         return found
 
     def lanes(self, tokens: list[str | None]) -> dict[str, Array]:
         """Centre lines and links for each area. Only lanes and connectors have a token here."""
+        paths_of = self.part("arcline_path_3", dict[str, Any])
         with self.checking("arcline_path_3"):
-            paths = [self.parts["arcline_path_3"].get(token) or [] for token in tokens]
+            paths = [paths_of.get(token) or () for token in tokens]
             arcs = arcs_of([path for lane in paths for path in lane])
         path_start = starts_of([len(lane) for lane in paths])
-        sound = np.isfinite(arcs.start + arcs.curvature) & (abs(arcs.length_m) < 1e5)
-        for bad in np.flatnonzero(~sound.all(axis=1))[:1]:
+        sound = (abs(np.hstack([arcs.start, arcs.curvature])) < _FARTHEST_M).all(axis=1)
+        sound &= (abs(arcs.length_m) < 1e5).all(axis=1)
+        for bad in np.flatnonzero(~sound)[:1]:
             token = tokens[np.searchsorted(path_start, bad, "right") - 1]
             raise self.fault(f"arcline_path_3[{token!r}] has a number that no lane can have")
+        if abs(arcs.length_m).sum() > MOST_LANES_M:
+            raise self.fault(f"its lanes are longer than the limit of {MOST_LANES_M / 1e3:,.0f} km")
         poses, start = arcs.sample(SAMPLE_M)
         areas = np.arange(len(tokens) + 1)
         # A path begins where the one before it ends. A centre line has that point once.
@@ -208,10 +256,10 @@ class _File:
         arrays = _named("center", center_lines)
         arrays |= _named("samples", Shapes(areas, start[path_start], poses[:, :2]))
         row_of = {token: row for row, token in enumerate(tokens) if token is not None}
-        with self.checking("connectivity"):
-            for way in ("incoming", "outgoing"):
-                named = [self.parts["connectivity"].get(token, {way: []})[way] for token in tokens]
-                links = [[row_of[lane] for lane in lanes if lane in row_of] for lanes in named]
-                arrays[f"{way}.start"] = starts_of([len(rows) for rows in links])
-                arrays[way] = np.array([row for rows in links for row in rows], np.int64)
+        links_of = self.part("connectivity", dict[str, _Links])
+        for way in ("incoming", "outgoing"):
+            named = [getattr(links_of.get(token), way, ()) for token in tokens]
+            links = [[row_of[lane] for lane in lanes if lane in row_of] for lanes in named]
+            arrays[f"{way}.start"] = starts_of([len(rows) for rows in links])
+            arrays[way] = np.array([row for rows in links for row in rows], np.int64)
         return arrays

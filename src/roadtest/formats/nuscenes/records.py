@@ -18,11 +18,11 @@ from roadtest.base.cache import digest
 from roadtest.base.errors import InputError
 from roadtest.base.files import reading
 from roadtest.formats.nuscenes.store import Store
-from roadtest.formats.nuscenes.tables import HASH, SPAN
+from roadtest.formats.nuscenes.tables import HASH, KEY, SPAN
 
 Record = dict[str, Any]
 Completion = Callable[[Record, int], None]  # Adds fields to the record of a row.
-RECORD_NEEDS = ("token", HASH, SPAN)
+RECORD_NEEDS = (HASH, KEY, SPAN)
 BLOCK = 256  # Records that are parsed in one call.
 _BUCKET_BITS = 16
 _decode = msgspec.json.Decoder().decode
@@ -127,8 +127,7 @@ class Records:
 
     def _token_index(self) -> Array:
         """(2, N) ascending keys and their rows, later rows first."""
-        tokens = self.store.column(self.table, "token")
-        keys = np.fromiter(map(crc32, tokens), np.uint64, len(tokens))
+        keys = self.store.column(self.table, KEY).astype(np.uint64)
         pairs = np.sort(keys << np.uint64(32) | ~np.arange(len(keys), dtype=np.uint32))
         return np.stack([(pairs >> np.uint64(32)).astype(np.uint32), ~pairs.astype(np.uint32)])
 

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from roadtest.base.arrays import U8, Array, Mask
 from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import PathLike, check_size, read_small_text, reading
+from roadtest.formats.lenient_json import decoded
 from roadtest.formats.pcd import MOST_SCAN_BYTES, read_pcd
 
 LIDAR_FIELDS = ("x", "y", "z", "intensity", "ring")
@@ -88,10 +87,7 @@ def read_can_messages(folder: Path, scene: str, message: str) -> Any:
             )
     text = read_small_text(path)
     try:
-        try:
-            messages = msgspec.json.decode(text)
-        except msgspec.DecodeError:
-            messages = json.loads(text)  # It takes NaN.
+        messages = decoded(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: this is not JSON ({error}). {_UNPACK}") from None
     if isinstance(messages, dict):

@@ -19,7 +19,7 @@ from roadtest.base.errors import InputError, did_you_mean, nearest, shortened, s
 from roadtest.base.files import PathLike, reading, user_path
 from roadtest.base.progress import progress
 from roadtest.formats.nuscenes.schema import TABLES, field_of
-from roadtest.formats.nuscenes.tables import HASH, SPAN, UNFIT, read_columns, token_hashes
+from roadtest.formats.nuscenes.tables import HASH, KEY, SPAN, UNFIT, read_columns, token_hashes
 
 NO_LINK, BROKEN_LINK = -1, -2
 _CACHE_FORMAT = 1
@@ -69,7 +69,7 @@ class Store:
         A link comes as rows of the table it points to: `NO_LINK` where it is empty, `BROKEN_LINK`
         where no record has that token. Lists of links run together; `<field>.count` divides them.
         """
-        own = field in (SPAN, HASH)
+        own = field in (SPAN, HASH, KEY)
         target = None if own else field_of(table, field.removesuffix(".count")).target
         if target is None or field.endswith(".count"):
             return self._raw(table, field)
@@ -90,7 +90,7 @@ class Store:
         """A record as its file has it, with every field."""
         if table not in TABLES and table not in self.tables:
             raise KeyError(f"There is no table {table!r}. There are {some_of(self.tables, 20)}.")
-        self.prepare({table: ["token", SPAN]})
+        self.prepare({table: [HASH, SPAN]})
         row = self.row(table, token)
         if row < 0:
             holders = (name for name in TABLES if self.path(name).exists())

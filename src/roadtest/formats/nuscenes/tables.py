@@ -1,8 +1,8 @@
 """Reading chosen columns of one table.
 
 A column is named after its field. Links come as hashes of their tokens, with 0 for none. Beside
-the fields there are `HASH`, the hash of a record's own token; `SPAN`, its first and end byte; and
-for a list of links, `<field>.count`.
+the fields there are `HASH`, the hash of a record's own token; `KEY`, its CRC-32, quicker to
+find for a single token; `SPAN`, its first and end byte; and for a list of links, `<field>.count`.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, get_args, get_origin
+from zlib import crc32
 
 import msgspec
 import numpy as np
@@ -25,7 +26,7 @@ from roadtest.formats.json_columns import float_column
 from roadtest.formats.json_pieces import Document, FalseSeam, Layout, parse_pieces
 from roadtest.formats.nuscenes.schema import COUNT, FLAG, REMARK, TEXT, field_of
 
-HASH, SPAN = "token.hash", ".span"
+HASH, KEY, SPAN = "token.hash", "token.key", ".span"
 # What `msgspec.convert` raises. The last is 0.19's answer to an integer beyond any float.
 UNFIT = (msgspec.ValidationError, UnicodeEncodeError, SystemError)
 _MOST_TEXT = 1024  # Every entry of a column takes the room of the longest.
@@ -96,9 +97,11 @@ def _parse(table: str, columns: tuple[str, ...], document: Document) -> dict[str
 
     def column(name: str) -> Array:
         if name == SPAN:
-            return _spans(document)
+            return _spans(document, len(records))
         if name.endswith(".count"):
             return np.fromiter(map(len, values(name.partition(".")[0])), np.int32, len(records))
+        if name == KEY:
+            return np.fromiter(map(crc32, texts("token").tolist()), np.uint32, len(records))
         if name == HASH:
             return _hashes(texts("token"))
         field = field_of(table, name)
@@ -165,7 +168,11 @@ def _hashes(texts: Array) -> U64:
     return row_hashes(texts.astype(f"S{8 * words}").view("<u8").reshape(-1, words))
 
 
-def _spans(document: Document) -> Array:
+def _spans(document: Document, count: int) -> Array:
+    characters = np.frombuffer(document.text, np.uint8)
+    braces = [np.flatnonzero(characters == brace) for brace in b"{}"]
+    if len(braces[0]) == len(braces[1]) == count:  # Then none is inside a record.
+        return np.column_stack([braces[0], braces[1] + 1]) + document.offset
     # Stand-ins of the same length for what msgspec refuses.
     text = document.text.replace(b"NaN", b"0.0").replace(b"Infinity", b"0.000000")
     text = re.sub(rb"\\u[dD]", rb"\\u0", text)
