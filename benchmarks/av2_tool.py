@@ -8,6 +8,7 @@ import argparse
 import inspect
 import json
 import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,8 @@ def main():
     parser.add_argument("split", type=Path)
     parser.add_argument("--config", type=json.loads, default={}, help="fields of DetectionCfg")
     parser.add_argument("--hierarchy", action="store_true")
-    job = parser.parse_args()
+    parser.add_argument("--timed", action="store_true", help="print only what table.py needs")
+    job, started = parser.parse_args(), time.perf_counter()
     tool.NUM_DECIMALS = utils.NUM_DECIMALS = 15
     logs = sorted(job.split.glob("*/annotations.feather"))
     truth = pd.concat([pd.read_feather(log).assign(log_id=log.parent.name) for log in logs])
@@ -30,6 +32,10 @@ def main():
     found, truth, table = tool.evaluate(
         pd.read_feather(job.results), truth, config, len(os.sched_getaffinity(0))
     )
+    if job.timed:
+        work_s = time.perf_counter() - started
+        print(json.dumps({"work_s": work_s, "score": table["CDS"]["AVERAGE_METRICS"]}))
+        return
     table = table.drop("AVERAGE_METRICS")
     if job.hierarchy:
         table[["LCA0", "LCA1", "LCA2"]] = hierarchy(found, truth, config)

@@ -11,7 +11,7 @@ from roadtest.base.files import replacing, writing
 from roadtest.formats.coco_scoring import read_truth
 from roadtest.geometry.rigid import product
 from roadtest.geometry.rotations import quaternion_from_yaw
-from roadtest.synth.nuscenes import CATEGORIES, SPLIT, tables_of, token_of, write_tables
+from roadtest.synth.nuscenes import CATEGORIES, SPLIT, Record, tables_of, token_of, write_tables
 from roadtest.synth.perception import observe
 from roadtest.synth.town import Town
 
@@ -31,6 +31,12 @@ def write_camera_example(town: Town, folder: Path) -> Path:
     """Write a data root with the records of six cameras, and no images."""
     root, scenes = folder / "town-cameras", {each.name: observe(each) for each in town.recordings}
     tables = tables_of(town.road_map.name, scenes, CATEGORIES)
+    add_cameras(tables)
+    write_tables(root, tables, {SPLIT: list(scenes)})
+    return root
+
+
+def add_cameras(tables: dict[str, list[Record]]) -> None:
     scans = [each for each in tables["sample_data"] if each["is_key_frame"]]
     for side, degrees in _YAWS_DEG.items():
         name, yaw = f"CAM_{side}", quaternion_from_yaw(np.radians(np.array(degrees)))
@@ -45,8 +51,6 @@ def write_camera_example(town: Town, folder: Path) -> Path:
             file = f"samples/{name}/{scan['timestamp']}.jpg"
             image = {"token": token_of(scan["token"], name), "width": 1600, "height": 900}
             tables["sample_data"].append({**scan, **own, **image, "filename": file})
-    write_tables(root, tables, {SPLIT: list(scenes)})
-    return root
 
 
 def write_boxes_2d_example(truth: Path, folder: Path, seed: int = 0) -> Path:
