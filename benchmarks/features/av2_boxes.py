@@ -59,9 +59,14 @@ def _annotations(time_ns: np.ndarray, random: np.random.Generator) -> pl.DataFra
         "track_uuid": np.arange(count).astype(str),
         "category": classes[random.geometric(0.25, count) % len(classes)],
         **{f"{side}_m": random.uniform(0.5, 4, count) for side in ("length", "width", "height")},
-        **{"qw": np.cos(half_rad), "qx": 0.0, "qy": 0.0, "qz": np.sin(half_rad)},
-        **{"tx_m": random.uniform(-80, 160, count), "ty_m": random.normal(0, 15, count)},
-        **{"tz_m": 1.0, "num_interior_pts": random.integers(0, 12, count)},
+        "qw": np.cos(half_rad),
+        "qx": 0.0,
+        "qy": 0.0,
+        "qz": np.sin(half_rad),
+        "tx_m": random.uniform(-80, 160, count),
+        "ty_m": random.normal(0, 15, count),
+        "tz_m": 1.0,
+        "num_interior_pts": random.integers(0, 12, count),
     }
     sweeps = pl.DataFrame({"timestamp_ns": time_ns}).join(pl.DataFrame(objects), how="cross")
     return sweeps.with_columns(pl.col("tx_m") - pl.col("timestamp_ns").rank("dense") / 2)
