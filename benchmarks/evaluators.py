@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from boxes import TOLERANCES, difference
+import numpy as np
 from measure import timed
 
 
@@ -35,8 +35,17 @@ def main() -> None:
         print(f"| {name} | {peer_s:.3g} | {wall_s:.3g} | {cpu_s:.3g} | {peer_s / wall_s:.1f}x |")
     gap = difference(ours["numbers"], peer["numbers"])
     print(f"\nLargest difference from the devkit's curves: {gap:.1e}")
-    if not gap <= TOLERANCES["detection"]:
+    if not gap <= 1e-9:
         raise SystemExit("The numbers disagree.")
+
+
+def difference(ours: object, theirs: object) -> float:
+    if isinstance(theirs, dict):
+        keys = set(theirs) - {"eval_time", "cfg", "meta"}
+        return max(difference(ours[key], theirs[key]) for key in keys)
+    both_absent = np.isnan(ours) & np.isnan(theirs)
+    gap = np.where(both_absent, 0, np.abs(np.subtract(ours, theirs)))
+    return float(np.nan_to_num(gap, nan=np.inf).max())
 
 
 if __name__ == "__main__":
