@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import hashlib
+import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -53,7 +55,8 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            loaded = super().load_overload(signature, context)
+            # The public method first imports all that compiling needs, which doubles numba's start.
+            loaded = self._load_overload(signature, context)
         except (OSError, EOFError, pickle.UnpicklingError):
             loaded = None
             self._forgiving(self.flush)
@@ -74,13 +77,15 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 @functools.cache
 def _kernel_sources_digest() -> str:
     """numba watches only a kernel's own file, and not the files of what the kernel uses."""
-    sources = {path: path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))}
-    used = [
-        text
-        for path, text in sources.items()
-        if b"kernels.jit" in text or path.parent.name in ("kernels", "model")
-    ]
-    return digest(used, numba.config.BOUNDSCHECK)
+    total = hashlib.sha256()
+    for folder, _, names in sorted(os.walk(Path(__file__).parents[1])):
+        is_shared = folder.endswith(("kernels", "model"))
+        for name in sorted(name for name in names if name.endswith(".py")):
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123, twice as fast
+                text = file.read()
+            if is_shared or b"kernels.jit" in text:
+                total.update(text)
+    return digest(total.digest(), numba.config.BOUNDSCHECK)
 
 
 @functools.cache
