@@ -7,14 +7,16 @@ from pathlib import Path
 
 import numpy as np
 from fuzz_readers import ONE, copies, first, pickled, reader, small_town, tables
-from support import CASES, load, unpack
+from support import CASES, dump, load
 
 import roadtest
-from roadtest.formats.ray_submission import open_rays
+from roadtest.formats.occupancy import write_grids
+from roadtest.metrics.occupancy.fans import RAYS
 from roadtest.selftest.tasks import INPUTS
 from roadtest.synth.boxes_2d import write_camera_example
 from roadtest.synth.nuscenes import write_detection_example
 from roadtest.synth.occupancy import write_occupancy_example
+from roadtest.synth.open_loop import write_open_loop_example
 from roadtest.synth.point_labels import write_point_example
 
 
@@ -49,33 +51,60 @@ def point_zips(folder):
     )
 
 
+def _grids(folder):
+    root, _ = write_detection_example(small_town(), folder)
+    return root, write_occupancy_example(small_town(), folder)[0]
+
+
 @reader
 def occupancy(folder):
-    root, _ = write_detection_example(small_town(), folder)
-    results, scene = write_occupancy_example(small_town(), folder)
+    root, results = _grids(folder)
     files = first(results, "*.npz") + first(root, "labels.npz")
-    return files, lambda path, out: roadtest.score_occupancy(results, root, split=scene, **ONE)
+    files += first(root, "ego_pose.json", "calibrated_sensor.json", "sample.json", "scene.json")
+    return files, lambda path, out: roadtest.score_occupancy(results, root, **ONE)
+
+
+def _one_frame_with_flow(folder):
+    root, results = _grids(folder)
+    (truth,) = first(root, "labels.npz")
+    sample, labels = truth.parent.name, np.load(truth)["semantics"].clip(max=16)
+    files = [results / f"{sample}.npz", truth]
+    for path in files:
+        write_grids(path, semantics=labels, flow=np.ones((*labels.shape, 2), np.float16))
+    options = {"protocol": "openocc", "split": [sample], **ONE}
+    return files, lambda results, truth: roadtest.score_occupancy(
+        results, root, truth=truth, **options
+    )
+
+
+@reader
+def occupancy_flow(folder):
+    files, score = _one_frame_with_flow(folder)
+    return files, lambda path, out: score(files[0].parent, files[1].parents[2])
 
 
 @reader
 def rays(folder):
-    arrays = np.ones(99, np.int8), np.ones(99, np.float16), np.ones((99, 2), np.float16)
-    content = {"results": {"a": dict(zip(("pcd_cls", "pcd_dist", "pcd_flow"), arrays))}}
-    path = folder / "rays.gz"
-    path.write_bytes(gzip.compress(pickle.dumps(content)))
-
-    def call(path, out):
-        with open_rays(path) as file:
-            file.rays("a", 99, 16)
-
-    return [path], call
+    (grid, _), score = _one_frame_with_flow(folder)
+    ones, files = np.ones(2 * RAYS, np.float16), [folder / "rays.gz", folder / "truth.gz"]
+    arrays = {"pcd_cls": ones.astype(np.int8), "pcd_dist": ones, "pcd_flow": np.c_[ones, ones]}
+    for path in files:
+        path.write_bytes(gzip.compress(pickle.dumps({"results": {grid.stem: arrays}})))
+    return files, lambda path, out: score(*files)
 
 
 @reader
 def vector_map(folder):
     case = CASES / "vector-map/edge-cases"
     files = copies(folder, case / "results_maptr.json", INPUTS / "lines.json")
-    files.append(pickled(load(files[1]), folder / "lines.pkl"))
+    listed, keyed = (load(path)["results"] for path in files)
+    vad = {"map_results": {frame["sample_token"]: frame for frame in listed}}
+    for frame in keyed.values():
+        frame.update(
+            vectors=list(map(np.array, frame["vectors"])), scores=np.array(frame["scores"])
+        )
+    files += [pickled({"results": keyed}, folder / "lines.pkl"), pickled(vad, folder / "vad.pkl")]
+    files.append(Path(shutil.make_archive(folder / "packed", "zip", folder, files[0].name)))
     truth = INPUTS / "lines-truth.json"
     return files, lambda path, out: roadtest.score_vector_map(path, truth=truth, **ONE)
 
@@ -84,26 +113,75 @@ def vector_map(folder):
 def vector_map_truth(folder):
     case = CASES / "vector-map/edge-cases"
     results, *files = copies(folder, INPUTS / "lines.json", *sorted(case.glob("gt_[cm]*")))
+    cached = {token: {0: [], 1: [np.eye(2)]} for token in load(results)["results"]}
+    files.append(pickled(cached, folder / "tmp_gts.pkl"))
     return files, lambda path, out: roadtest.score_vector_map(results, truth=path, **ONE)
 
 
 @reader
 def bev_map(folder):
-    files = [folder / "results.npz", folder / "truth.npz"]
+    files = [folder / name for name in ("results.npz", "truth.npz", "each/a.npy", "each/b.npz")]
     masks = np.random.default_rng(0).random((2, 6, 8, 8), np.float32)
     np.savez(files[0], a=masks[0], b=masks[1])
     np.savez(files[1], a=masks[0] > 0.5, b=masks[1] > 0.5)
-    return files, lambda path, out: roadtest.score_bev_map(files[0], truth=files[1], **ONE)
+    files[2].parent.mkdir()
+    np.save(files[2], masks[0])
+    np.savez(files[3], masks[1])
+    return files, lambda path, out: roadtest.score_bev_map(
+        path.parent if path in files[2:] else files[0], truth=files[1], **ONE
+    )
+
+
+@reader
+def truth_from_tables(folder):
+    """The three tasks that cut a map at the poses of the tables."""
+    root, _ = write_detection_example(small_town(4), folder)
+    plans = write_open_loop_example(small_town(4), folder)
+    sample = roadtest.open(root).texts("sample", "token")[0]
+    lines = {sample: {"vectors": [np.eye(2)], "scores": [1], "labels": [0]}}
+    options = {"split": [sample], **ONE}
+
+    def call(path, out):
+        for protocol in ("maptr", "streammapnet"):
+            roadtest.score_vector_map(lines, root, protocol=protocol, **options)
+        roadtest.score_bev_map({sample: np.ones((6, 200, 200))}, root, **options)
+        return roadtest.score_open_loop(plans, root, **options)
+
+    poses = first(root, "ego_pose.json", "calibrated_sensor.json", "sample_annotation.json")
+    return tables(root) + 2 * poses, call
 
 
 @reader
 def open_loop(folder):
-    root = unpack(INPUTS, folder, "cuts") / "open-loop"
-    plans = load(root / "plans.json")
-    arrays = {token: np.array(plan) for token, plan in plans.get("results", plans).items()}
-    np.savez(root / "plans.npz", **arrays)
-    records = [{"token": token, "planning_traj": plan} for token, plan in arrays.items()]
-    files = [root / "plans.json", root / "plans.npz", pickled(records, root / "plans.pkl")]
+    root, _ = write_detection_example(small_town(2), folder)
+    files = [write_open_loop_example(small_town(2), folder), folder / "plans.npz"]
+    plans = {token: np.array(plan, np.float32) for token, plan in load(files[0]).items()}
+    np.savez(files[1], **plans)
+    command, poses = np.eye(3)[:1], load(root / "v1.0-town/ego_pose.json")
+    steps = {
+        token: np.stack([np.diff(plan, axis=0, prepend=0)] * 3) for token, plan in plans.items()
+    }
+    trajs = {f"town-0000-{at}": [pose["translation"][:2]] * 7 for at, pose in enumerate(poses)}
+    layouts = {
+        "uniad": [
+            {"token": token, "planning_traj": plan, "planning_traj_gt": plan}
+            for token, plan in plans.items()
+        ],
+        "vad": {
+            "meta": {"use_camera": True},
+            "plan_results": {token: [own, command] for token, own in steps.items()},
+        },
+        "vad-loop": [
+            {"pts_bbox": {"ego_fut_preds": own, "ego_fut_cmd": command}} for own in steps.values()
+        ],
+        "sparsedrive": [{"img_bbox": {"final_planning": plan}} for plan in plans.values()],
+        "bev-planner-loop": [
+            {"pred_ego_traj": {"index_w_scene": key, "ego_trajs_in_global": np.array(own)}}
+            for key, own in trajs.items()
+        ],
+    }
+    files += [pickled(content, folder / f"{name}.pkl") for name, content in layouts.items()]
+    files.append(dump({"meta": {"use_camera": True}, "trajs": trajs}, folder / "bev-planner.json"))
     return files, lambda path, out: roadtest.score_open_loop(path, root, **ONE)
 
 
@@ -120,6 +198,9 @@ def derive_panoptic(folder):
 @reader
 def derive_occupancy(folder):
     root, _ = _scans(folder)
+    with_cameras = tables(write_camera_example(small_town(), folder))
+    copies(root / "v1.0-town", *(path for path in with_cameras if "sensor" in path.name))
+    copies(root / "v1.0-town", *(path for path in with_cameras if "sample_data" in path.name))
     return _scan_files(root), lambda path, out: roadtest.derive_occupancy(root, out, **ONE)
 
 
