@@ -22,10 +22,10 @@ from roadtest.analysis.slices_detection import detection_slices
 from roadtest.analysis.stored import RunLike, as_run, blaming_folder
 from roadtest.base.errors import InputError, shortened
 from roadtest.benchmarks.by_scene import ByScene
-from roadtest.benchmarks.run import kind_of
+from roadtest.benchmarks.run import FRAME_TASKS, kind_of
 
 Figures = dict[str, float]
-COUNT = "count"  # Of the truth that counts; where items are not boxes or lines, of rows.
+COUNT = "count"  # Of the true boxes or lines that count, of frames, or else of rows.
 
 # A box that leaves frees its partner, so these match again.
 _RANGES_M = {"detection": NEAR_RANGES_M, "tracking": NEAR_RANGES_M, "av2_detection": FAR_RANGES_M}
@@ -75,7 +75,8 @@ def _figures(examined: Examined, table: Table, text: str) -> Figures:
         counts = inside & items["score"].fill_nan(None).is_null()
     else:
         inside = counts = _whole_stages(items, value.fill_null(False))
-    count: Figures = {COUNT: int(counts.sum())}
+    frames = items["sample"].filter(counts).n_unique() if kind in FRAME_TASKS else None
+    count: Figures = {COUNT: int(counts.sum()) if frames is None else frames}
     if not count[COUNT]:
         return count
     if scenes is not None and examined.by_scene.unit == "scene":

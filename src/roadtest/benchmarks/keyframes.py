@@ -12,6 +12,7 @@ from roadtest.base.arrays import I32, I64, coded, positions_in
 from roadtest.base.errors import check_choice
 from roadtest.base.files import PathLike
 from roadtest.benchmarks.samples import Extra, Given, Missing, candidates, choose_in_split
+from roadtest.formats.nuscenes.annotations import linked
 from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
 from roadtest.model.finding import Finding, raise_errors
@@ -57,10 +58,10 @@ def choose_keyframes(
     raise_errors(choice.findings)
     store = chosen.store
     rows = chosen.rows[positions_in(chosen.samples, choice.samples)]
-    keys = [store.column("sample", field)[rows] for field in ("timestamp", "scene_token")]
-    order = np.lexsort(keys)
+    scene_rows = linked(store, "sample", "scene_token", rows)
+    order = np.lexsort([store.column("sample", "timestamp")[rows], scene_rows])
     rows = rows[order]
-    scene, scenes = coded(store.texts("scene", "name", keys[1][order]))
+    scene, scenes = coded(store.texts("scene", "name", scene_rows[order]))
     coverage = {
         **choice.coverage(chosen),
         "scenes": len(scenes),

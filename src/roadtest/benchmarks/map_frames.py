@@ -17,8 +17,9 @@ from roadtest.base.errors import InputError, check_choice, counted, some_of
 from roadtest.base.files import PathLike
 from roadtest.benchmarks.keyframes import choose_keyframes
 from roadtest.benchmarks.samples import Extra, Given, Missing, candidates, choose_samples
-from roadtest.formats.nuscenes.annotations import lidar_poses, linked
+from roadtest.formats.nuscenes.annotations import linked
 from roadtest.formats.nuscenes.map_expansion import Expansion, find_map
+from roadtest.formats.nuscenes.sound_poses import sound_lidar_poses
 from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
 from roadtest.geometry.rotations import yaw_of
@@ -58,7 +59,7 @@ class Dataset:
         """None for a token that the dataset lacks. `size_m` is along x, then along y."""
         places: list[Place | None] = [None] * len(tokens)
         for store, at, rows in self._found(tokens):
-            ego, ego_from_lidar = lidar_poses(store, rows)
+            ego, ego_from_lidar = sound_lidar_poses(store, rows)
             poses = ego if axes == "ego" else ego @ ego_from_lidar
             logs = linked(store, "scene", "log_token", linked(store, "sample", "scene_token", rows))
             # By way of degrees, as upstream: where a ring starts can turn on the last bit.

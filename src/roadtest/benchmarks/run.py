@@ -12,6 +12,8 @@ from roadtest.model.finding import Finding
 if TYPE_CHECKING:
     import polars as pl
 
+FRAME_TASKS = ("lidarseg", "panoptic", "occupancy", "bev_map", "open_loop")
+
 
 class Run(Protocol):
     """A run may also have `inputs`, and `tables()` to store beside its items, for `view`."""

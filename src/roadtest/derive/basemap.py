@@ -66,7 +66,8 @@ def derive_basemap(
     folder, sweeps = user_path(out), 0
     receipt = folder / "basemap.json"
     refuse_overwriting(receipt, store.root, store.folder)
-    total, scenes = scenes_of(store, split, keyframes_only=keyframes_only, workers=workers)
+    samples, scenes = scenes_of(store, split, keyframes_only=keyframes_only, workers=workers)
+    total = len(samples)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder) as scratch:

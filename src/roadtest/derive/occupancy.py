@@ -11,15 +11,17 @@ from pathlib import Path
 import numpy as np
 
 from roadtest.base.arrays import F64, I64, U8, Mask
-from roadtest.base.errors import InputError, counted, shortened, some_of
+from roadtest.base.errors import InputError, counted, some_of
 from roadtest.base.files import PathLike, refuse_overwriting, replacing, user_path, writing
 from roadtest.base.parallel import parallel_map, worker_count
 from roadtest.base.progress import progress
 from roadtest.benchmarks.lidarseg.classes import CLASS_OF_CATEGORY
 from roadtest.derive import voxel_kernels as kernels
 from roadtest.derive.clouds import Cloud, gather
+from roadtest.derive.names import file_names
 from roadtest.derive.sweeps import SceneSweeps, scenes_of
 from roadtest.formats.nuscenes import store as stores
+from roadtest.formats.nuscenes.annotations import linked
 from roadtest.formats.nuscenes.cameras import read_cameras
 from roadtest.formats.nuscenes.point_labels import open_labels
 from roadtest.formats.nuscenes.splits import SplitLike
@@ -60,7 +62,7 @@ def derive_occupancy(
     keyframes_only: bool = False,
     workers: int | None = None,
 ) -> DerivedOccupancy:
-    """Write `out/gts/<scene>/<sample token>/labels.npz`, and at the end `out/occupancy.json`.
+    """Write `out/gts/<scene>/<sample token>/labels.npz` and `out/occupancy.json`.
 
     A grid gathers the sweeps of the key frames within `window_s` before and after its own.
     `score_occupancy(..., truth=out)` reads the result.
@@ -71,17 +73,24 @@ def derive_occupancy(
     folder = user_path(out)
     receipt = folder / RECEIPT
     refuse_overwriting(receipt, store.root, store.folder)
-    total, scenes = scenes_of(store, split, keyframes_only=keyframes_only, workers=workers)
+    if not receipt.exists() and any(folder.glob(f"gts/*/*/{TRUTH_FILE}")):
+        raise InputError(
+            f"{folder / 'gts'} holds grids that were not derived here. Choose another folder."
+        )
+    samples, scenes = scenes_of(store, split, keyframes_only=keyframes_only, workers=workers)
+    total, rows = len(samples), np.unique(linked(store, "sample", "scene_token", samples))
+    file_names(store, "sample", "token", samples)
+    scene_names = dict(zip(rows.tolist(), file_names(store, "scene", "name", rows)))
     point_labels = open_labels(store, "lidarseg") if "lidarseg" in store.tables else None
     has_cameras = "camera" in store.texts("sensor", "modality")
     sweeps, at_once, unnamed = 0, 2 * worker_count(workers), set[str]()
-    with writing(folder):
-        receipt.unlink(missing_ok=True)
+    _write_receipt(receipt, finished=False)
     with progress(f"Deriving {counted(total, 'grid')}", total) as advance:
         for scene in scenes:
             cameras = read_cameras(store, scene.samples)[0] if has_cameras else None
             names = [scene.boxes.classes[label] for label in np.unique(scene.boxes.label)]
             unnamed |= set(names).difference(CLASS_OF_CATEGORY, OCC3D_CLASSES)
+            place = folder / "gts" / scene_names[scene.row]
             clouds: dict[int, Cloud] = {}
             for start in range(0, len(scene.chosen), at_once):
                 frames = scene.chosen[start : start + at_once]
@@ -93,10 +102,10 @@ def derive_occupancy(
                 read = functools.partial(gather, scene, point_labels)
                 clouds.update(zip(new, parallel_map(read, new, workers)))
                 sweeps += sum(clouds[frame].sweeps for frame in new)
-                write = functools.partial(_write, folder, scene, cameras, clouds, window_s)
+                write = functools.partial(_write, place, scene, cameras, clouds, window_s)
                 advance(len(list(parallel_map(write, frames, workers))))
     about = {
-        "format": FORMAT,
+        "finished": True,
         "version": store.version,
         "frames": total,
         "sweeps": sweeps,
@@ -106,12 +115,16 @@ def derive_occupancy(
         "mask_camera": has_cameras,
         "classes": OCC3D_CLASSES,
     }
-    with writing(folder), replacing(receipt) as partial:
-        partial.write_text(json.dumps(about, indent=2) + "\n")
+    _write_receipt(receipt, **about)
     findings = _findings(point_labels is not None, has_cameras, sorted(unnamed))
     for finding in findings:
         logger.warning("%s: %s", finding.severity, finding)
     return DerivedOccupancy(folder / "gts", total, sweeps, findings)
+
+
+def _write_receipt(path: Path, **about: object) -> None:
+    with writing(path.parent), replacing(path) as partial:
+        partial.write_text(json.dumps({"format": FORMAT, **about}, indent=2) + "\n")
 
 
 def _findings(has_classes: bool, has_cameras: bool, unnamed: list[str]) -> list[Finding]:
@@ -144,14 +157,7 @@ def _write(
     window_s: float,
     frame: int,
 ) -> None:
-    names = scene.name, scene.boxes.samples[frame]
-    for name in names:
-        if name in ("", "..") or Path(name).name != name or "\0" in name:
-            raise InputError(
-                f"{scene.store.folder}: the scene or sample {shortened(name)!r} cannot name a "
-                "folder. Use letters, digits and dashes."
-            )
-    path = folder.joinpath("gts", *names, TRUTH_FILE)
+    path = folder / scene.boxes.samples[frame] / TRUTH_FILE
     refuse_overwriting(path, scene.store.root)
     poses = scene.global_from_ego
     ego = Pose.of(poses.translation_m[frame], poses.rotation_wxyz[frame])

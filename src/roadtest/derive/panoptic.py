@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from roadtest.base.arrays import I32, I64, Array, Mask, group_of_rows, positions_in, rows_of_groups
-from roadtest.base.errors import InputError, counted, shortened, some_of
+from roadtest.base.errors import InputError, counted, some_of
 from roadtest.base.files import (
     PathLike,
     read_small_text,
@@ -22,18 +22,19 @@ from roadtest.base.files import (
 from roadtest.base.parallel import parallel_map
 from roadtest.base.progress import progress
 from roadtest.derive.instances import Claims, label_points
+from roadtest.derive.names import file_names
 from roadtest.formats.arrays import npz_bytes
 from roadtest.formats.nuscenes import store as stores
-from roadtest.formats.nuscenes.annotations import POSE_NEEDS, lidar_frames, lidar_poses, linked
+from roadtest.formats.nuscenes.annotations import POSE_NEEDS, lidar_frames, linked
 from roadtest.formats.nuscenes.point_labels import (
     ENDINGS,
     PER_CLASS,
     PointLabels,
     open_labels,
     read_lidarseg,
-    scan_tokens,
 )
 from roadtest.formats.nuscenes.sensor_files import read_lidar
+from roadtest.formats.nuscenes.sound_poses import sound_lidar_poses
 from roadtest.formats.nuscenes.splits import SPLIT_NEEDS, SplitLike, find_splits
 from roadtest.formats.nuscenes.store import Store
 from roadtest.geometry.cuboids import corners_of
@@ -137,15 +138,11 @@ class _Job:
 
     def __init__(self, store: Store, labels: PointLabels, rows: I64) -> None:
         self.root, self.rows, self.findings = store.root, rows, list[Finding]()
-        self.global_from_ego, self.ego_from_lidar = lidar_poses(store, rows)
-        self.scans = scan_tokens(store, rows)
-        if odd := [scan for scan in self.scans if Path(scan).name != scan or "\0" in scan]:
-            raise InputError(
-                f"{store.path('sample_data')}: the token {shortened(odd[0])!r} cannot name a file. "
-                "Use letters and digits."
-            )
+        self.global_from_ego, self.ego_from_lidar = sound_lidar_poses(store, rows)
+        frames = lidar_frames(store)[rows]
+        self.scans = file_names(store, "sample_data", "token", frames)
         self.label_files = [labels.file(scan) for scan in self.scans]
-        self.scan_files = store.texts("sample_data", "filename", lidar_frames(store)[rows])
+        self.scan_files = store.texts("sample_data", "filename", frames)
         # The boxes of whole scenes, so that a sample's labels do not depend on the split.
         sample, scene = store.column(_TABLE, "sample_token"), store.column("sample", "scene_token")
         boxes = np.flatnonzero(np.append(np.isin(scene, scene[rows]), [False, False])[sample])

@@ -13,11 +13,11 @@ from roadtest.base.errors import InputError
 from roadtest.formats.nuscenes.annotations import (
     POSE_NEEDS,
     lidar_frames,
-    lidar_poses,
     linked,
     read_annotations,
 )
 from roadtest.formats.nuscenes.sensor_files import read_lidar
+from roadtest.formats.nuscenes.sound_poses import sound_lidar_poses, sound_poses
 from roadtest.formats.nuscenes.splits import SplitLike, find_splits
 from roadtest.formats.nuscenes.store import Store
 from roadtest.geometry.poses import Poses
@@ -51,11 +51,11 @@ class Sweep:
 
 def scenes_of(
     store: Store, split: SplitLike | None, *, keyframes_only: bool, workers: int | None
-) -> tuple[int, Iterator[SceneSweeps]]:
-    """How many samples the split has, and its scenes."""
+) -> tuple[I64, Iterator[SceneSweeps]]:
+    """The split's rows of sample.json, and its scenes."""
     store.prepare(POSE_NEEDS, _NEEDS, workers=workers)
     chosen = find_splits([store], "all" if split is None else split)[0].rows
-    lidar_poses(store, chosen)  # Each needs a key frame.
+    sound_lidar_poses(store, chosen)  # Each needs a key frame.
     scene, time_us = store.column("sample", "scene_token"), store.column("sample", "timestamp")
     sensors = store.column("calibrated_sensor", "sensor_token")
     calibration = store.column(_DATA, "calibrated_sensor_token")
@@ -71,7 +71,7 @@ def scenes_of(
             rows = rows[np.argsort(time_us[rows], kind="stable")]
             yield SceneSweeps(store, place, rows, chosen, between[scene_of_sweep == place])
 
-    return len(chosen), each()
+    return chosen, each()
 
 
 class SceneSweeps:
@@ -79,9 +79,8 @@ class SceneSweeps:
 
     def __init__(self, store: Store, row: int, samples: I64, chosen: I64, between: I64) -> None:
         self.store, self.row, self.samples = store, row, samples
-        self.name = store.texts("scene", "name", np.array([row]))[0]
         self.chosen: list[int] = np.flatnonzero(np.isin(samples, chosen)).tolist()
-        self.global_from_ego = lidar_poses(store, samples)[0]
+        self.global_from_ego = sound_lidar_poses(store, samples)[0]
         self.boxes = read_annotations(store, samples, tracks=True).boxes
         self._rows = np.concatenate([lidar_frames(store)[samples], between])
         time_us = store.column(_DATA, "timestamp")[self._rows]
@@ -118,14 +117,8 @@ class SceneSweeps:
         return np.arange(*self.boxes.sample_start[frame : frame + 2])
 
     def _pose(self, table: str, row: I64) -> Pose:
-        link = linked(self.store, _DATA, f"{table}_token", row)
-        parts = [self.store.column(table, field)[link[0]] for field in ("translation", "rotation")]
-        if not all((np.abs(part) < 1e8).all() for part in parts):
-            raise InputError(
-                f"{self.store.path(table)}: record {self.store.texts(table, 'token', link)[0]!r} "
-                "has no usable pose. Give a translation in metres and a quaternion."
-            )
-        return Pose.of(*parts)
+        poses = sound_poses(self.store, table, row)
+        return Pose.of(poses.translation_m[0], poses.rotation_wxyz[0])
 
     def _file(self, row: I64, is_key: bool) -> Path:
         path = self.store.root / self.store.texts(_DATA, "filename", row)[0]

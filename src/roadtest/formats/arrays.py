@@ -30,10 +30,12 @@ DAMAGE = (
 )
 
 
-def read_npy(path: Path) -> Array:
-    with _loading(path, ".npy", _REMEDY):
-        check_size(path, path.stat().st_size, MOST_BYTES)
-        return np.array(np.lib.format.open_memmap(path, mode="r"))
+def read_npy(path: Path, most_bytes: int = MOST_BYTES) -> Array:
+    with _loading(path, ".npy", _REMEDY), path.open("rb") as file:
+        check_size(path, size := path.stat().st_size, most_bytes)
+        content = bytearray(size)
+        del content[file.readinto(content) :]
+        return _array(content)
 
 
 def read_npz(

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from roadtest.analysis.explanation import RunExplanation, cheap_losses_of
 from roadtest.base.errors import counted, shortened
-from roadtest.benchmarks.run import Run, kind_of
+from roadtest.benchmarks.run import FRAME_TASKS, Run, kind_of
 from roadtest.report.text import aligned, number
 
 _LISTED_IN_TEXT, _LISTED_IN_PAGE = 10, 50
@@ -87,7 +87,7 @@ def _slices(run: Run, slices: Nested, titles: Mapping[str, str]) -> Block:
         note += " A class without truth there has AP 0 and errors 1, but not in the last column."
     elif any("class" in name or "category" in name for name in slices):
         note += " A mean over classes may count those that a slice lacks as 0."
-    counts = {"count": "Truth" if boxes else "Items"}
+    counts = {"count": "Truth" if boxes else "Frames" if kind_of(run) in FRAME_TASKS else "Items"}
     counts |= {"classes": "Classes"} if "mean_ap_present" in titles else {}
     rows = [["Slice", *counts.values(), *titles.values()]]
     for name, own in slices.items():

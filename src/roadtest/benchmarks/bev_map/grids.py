@@ -41,7 +41,7 @@ def grids_of(source: PathLike | Iterable[Any]) -> Iterator[Iterable[Grid]]:
 
 def _read(path: Path) -> Array:
     if path.suffix == ".npy":
-        return read_npy(path)
+        return read_npy(path, MOST_BYTES)
     arrays = read_npz(path, most_bytes=MOST_BYTES)
     if len(arrays) != 1:
         raise InputError(f"{path}: it holds {some_of([*arrays]) or 'nothing'}. Save one array.")

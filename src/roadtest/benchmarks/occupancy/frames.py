@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roadtest.base.arrays import F64, I64, U8, Array
-from roadtest.base.errors import InputError
+from roadtest.base.arrays import F64, I64, U8, Array, as_array
+from roadtest.base.errors import InputError, shortened
 from roadtest.benchmarks.occupancy.orientation import Misfit, misfit
 from roadtest.benchmarks.occupancy.protocol import Measures
 from roadtest.formats.occupancy import checked, read_result, read_truth
@@ -37,12 +37,26 @@ class OccupancyFrame(NamedTuple):
     scene: str | None = None
 
 
+def copied(frame: OccupancyFrame) -> OccupancyFrame:
+    """A loop may reuse its arrays while they wait to be scored."""
+    arrays: dict[str, Any] = {}
+    for name, values in zip(frame._fields[1:-1], frame[1:-1]):
+        try:
+            arrays[name] = None if values is None and name != "labels" else as_array(values).copy()
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"frame {frame.sample!r}: {name} is no array ({shortened(str(error))}). Give a "
+                "NumPy array or a tensor."
+            ) from None
+    return frame._replace(**arrays)
+
+
 class Arrays(NamedTuple):
     """Not yet checked."""
 
-    labels: Array
-    flow_mps: Array | None = None
-    mask: Array | None = None
+    labels: ArrayLike
+    flow_mps: ArrayLike | None = None
+    mask: ArrayLike | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,13 +14,13 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from roadtest.base.arrays import Array, as_array
+from roadtest.base.arrays import Array
 from roadtest.base.errors import InputError, check_choice
 from roadtest.base.files import PathLike, user_path
 from roadtest.base.parallel import parallel_map
 from roadtest.base.progress import progress
 from roadtest.benchmarks.keyframes import Keyframes, choose_keyframes
-from roadtest.benchmarks.occupancy.frames import Job, OccupancyFrame, score_frame
+from roadtest.benchmarks.occupancy.frames import Job, OccupancyFrame, copied, score_frame
 from roadtest.benchmarks.occupancy.protocol import (
     OPENOCC,
     PROTOCOLS,
@@ -159,7 +159,7 @@ def _score_arrays(
         stores, splits, guessed = candidates(request.data, choice["version"], choice["split"])
         holders = [each.store for each in splits if first.sample in each.samples]
         store = (holders or [each.store for each in splits] or stores)[0]
-    labels = as_array(first.labels if first.truth is None else first.truth)
+    labels = np.asarray(first.labels if first.truth is None else first.truth)
     measures = request.measures(store, labels, first.flow_mps is not None)
     dataset, measures = request.dataset(store, measures, needs_truth=first.truth is None)
     if store is None:
@@ -196,7 +196,7 @@ def _as_frames(items: Iterable[Any]) -> Iterator[OccupancyFrame]:
                 f"Frame {item[0]!r} comes twice. Drop a distributed sampler's repeats."
             )
         seen.add(item[0])
-        yield OccupancyFrame(*cast(Any, item))
+        yield copied(OccupancyFrame(*cast(Any, item)))
 
 
 def _run(

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, Array, as_array
+from roadtest.base.arrays import F64, I64, Array
 from roadtest.base.errors import InputError, shortened
 from roadtest.benchmarks.occupancy.frames import Arrays, Job, OccupancyFrame
 from roadtest.benchmarks.occupancy.protocol import OCC3D, OPENOCC, OccupancyProtocol
-from roadtest.formats.nuscenes.annotations import lidar_poses
+from roadtest.formats.nuscenes.annotations import linked
+from roadtest.formats.nuscenes.sound_poses import sound_lidar_poses
 from roadtest.formats.nuscenes.store import Store
 from roadtest.formats.occupancy import RECEIPT, TRUTH_FILE, UNLABELLED, masks_in
 from roadtest.formats.ray_submission import RayFile
@@ -57,7 +58,6 @@ class Dataset:
         return Job(sample, scene, result, self._truth_of(sample, scene), self._origins(sample, row))
 
     def job_of_arrays(self, frame: OccupancyFrame) -> Job:
-        """Arrays are copied, since a loop may reuse them while they wait to be scored."""
         sample, scene, row = frame.sample, frame.scene or frame.sample, -1
         if self._store is not None:
             row = self._store.row("sample", sample)
@@ -66,15 +66,15 @@ class Dataset:
                     f"{self._store.path('sample')} has no sample {shortened(sample)!r}. Give each "
                     "frame the token of its sample."
                 )
-            link = self._store.column("sample", "scene_token")[row : row + 1]
+            link = linked(self._store, "sample", "scene_token", np.array([row]))
             scene = self._store.texts("scene", "name", link)[0]
         truth = (
             self._truth_of(sample, scene)
             if frame.truth is None
-            else _copied(frame.truth, frame.truth_flow_mps, frame.mask)
+            else Arrays(frame.truth, frame.truth_flow_mps, frame.mask)
         )
         origins_m = self._origins(sample, row) if frame.origins_m is None else _checked(frame)
-        return Job(sample, scene, _copied(frame.labels, frame.flow_mps), truth, origins_m)
+        return Job(sample, scene, Arrays(frame.labels, frame.flow_mps), truth, origins_m)
 
     def _truth_of(self, sample: str, scene: str) -> Path | RayFile:
         if self._truth is None:
@@ -98,31 +98,24 @@ class Dataset:
         assert self._store is not None
         rows: I64 = np.flatnonzero(self._store.column("sample", "scene_token") == scene)
         rows = rows[np.argsort(self._store.column("sample", "timestamp")[rows], kind="stable")]
-        origins_m = ray_origins(*lidar_poses(self._store, rows))
-        if not all(len(each) and np.isfinite(each).all() for each in origins_m):
+        origins_m = ray_origins(*sound_lidar_poses(self._store, rows))
+        if not all(map(len, origins_m)):
             name = self._store.texts("scene", "name", np.array([scene]))[0]
             raise InputError(
-                f"{self._store.path('ego_pose')}: a pose or lidar mount of {name} is not finite, "
-                "or puts the lidar outside the grid. Mend it, or use --no-rays."
+                f"{self._store.path('calibrated_sensor')}: the lidar of {name} lies outside the "
+                "grid. Give its place in metres in the ego frame, or use --no-rays."
             )
         return dict(zip(rows.tolist(), origins_m))
 
 
-def _copied(labels: object, *others: object) -> Arrays:
-    def copy(values: object) -> Array:
-        return as_array(values).copy()
-
-    return Arrays(copy(labels), *(None if each is None else copy(each) for each in others))
-
-
 def _checked(frame: OccupancyFrame) -> F64:
-    origins_m = as_array(frame.origins_m).astype(np.float64)
+    origins_m = np.asarray(frame.origins_m)
     if origins_m.ndim == 3 and len(origins_m) == 1:  # As a DataLoader hands them over.
         origins_m = origins_m[0]
     fits = origins_m.shape[1:] == (3,) and 0 < len(origins_m) <= _MOST_ORIGINS
-    if not fits or not (np.abs(origins_m) < _FURTHEST_M).all():
+    if not fits or origins_m.dtype.kind not in "iuf" or not (np.abs(origins_m) < _FURTHEST_M).all():
         raise InputError(
             f"frame {frame.sample!r}: origins_m must be 1 to {_MOST_ORIGINS:,} rows of x, y, z in "
             f"the ego frame, each within {_FURTHEST_M:g} m. Its shape is {origins_m.shape}."
         )
-    return origins_m
+    return origins_m.astype(np.float64)

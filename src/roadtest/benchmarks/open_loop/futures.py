@@ -8,7 +8,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64, I64, Array, Mask
 from roadtest.base.errors import InputError
-from roadtest.formats.nuscenes.annotations import lidar_poses
+from roadtest.formats.nuscenes.sound_poses import sound_lidar_poses
 from roadtest.formats.nuscenes.store import BROKEN_LINK, Store
 from roadtest.geometry.poses import Poses
 from roadtest.geometry.rotations import rotation_matrix, yaw_of
@@ -92,7 +92,7 @@ def read_futures(store: Store, rows: I64) -> Futures:
         chain.append(np.where(following >= 0, following, chain[-1]))
     used, place = np.unique(np.stack(chain, axis=1), return_inverse=True)
     place = place.reshape(len(rows), -1)
-    ego, lidar = (_matrices(store, poses)[place] for poses in lidar_poses(store, used))
+    ego, lidar = (_matrices(poses)[place] for poses in sound_lidar_poses(store, used))
     return Futures(used[place], np.stack(known, axis=1), ego, lidar)
 
 
@@ -107,11 +107,8 @@ def _neighbours(store: Store, field: str, rows: I64) -> Array:
     return found
 
 
-def _matrices(store: Store, poses: Poses) -> F64:
-    matrices = np.dstack([rotation_matrix(poses.rotation_wxyz), poses.translation_m])
-    if not (np.abs(matrices) < 1e9).all():
-        raise InputError(f"{store.folder}: a lidar's pose has NaN or infinity. Correct it.")
-    return matrices
+def _matrices(poses: Poses) -> F64:
+    return np.dstack([rotation_matrix(poses.rotation_wxyz), poses.translation_m])
 
 
 def baseline_m(store: Store, futures: Futures) -> F64:
@@ -122,7 +119,7 @@ def baseline_m(store: Store, futures: Futures) -> F64:
     rows = futures.rows
     before = _neighbours(store, "prev", rows[:, 0])
     ends = np.where(before >= 0, [before, rows[:, 0]], rows[:, :2].T)
-    first, second = (lidar_poses(store, end)[0] for end in ends)
+    first, second = (sound_lidar_poses(store, end)[0] for end in ends)
     elapsed_s = 1e-6 * np.diff(store.column("sample", "timestamp")[ends], axis=0)[0]
     scale = _STEP_S / np.where(elapsed_s > 0, elapsed_s, _STEP_S)
     moved = (first.inverse() @ second).translation_m
