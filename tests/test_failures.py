@@ -23,6 +23,25 @@ def dying(file, array, **options):
 numpy.save = dying
 roadtest.cli.main()
 """
+# As two processes would: while one copy of a kernel is saved, another is, whose first file wins.
+RACE = """
+import os, numpy
+from roadtest.kernels.jit import kernel
+def second(rows):
+    return rows[0, 1]
+rows, replace = numpy.arange(4).reshape(2, 2), os.replace
+def overtaken(*paths):
+    os.replace = replace
+    kernel(second)(rows.T)
+    if not os.path.exists(paths[1]):
+        replace(*paths)
+os.replace = overtaken
+kernel(second)(rows)
+os.replace = replace
+print(kernel(second)(rows.T), kernel(second)(rows))
+print(kernel(second)(rows), kernel(second)(rows.T))
+"""
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
 @pytest.fixture(scope="module")
@@ -42,10 +61,11 @@ def cache(tmp_path):
 
 @pytest.fixture
 def env(cache):
-    return {**os.environ, "XDG_CACHE_HOME": str(cache)}
+    return {**os.environ, "XDG_CACHE_HOME": str(cache), "NUMBA_CACHE_DIR": ""}
 
 
-def test_killed_while_building_the_cache(line, expected, env, cache):
+def test_killed_while_building_the_cache(line, expected, cache):
+    env = {**os.environ, "XDG_CACHE_HOME": str(cache)}
     killed = subprocess.run([sys.executable, "-c", KILLED, *line], env=env, check=False)
     assert killed.returncode == -signal.SIGKILL
     assert list(cache.rglob("*.partial"))
@@ -54,8 +74,7 @@ def test_killed_while_building_the_cache(line, expected, env, cache):
 
 
 def test_runs_at_once_then_a_damaged_cache(line, expected, env, cache):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    runs = [subprocess.Popen([*COMMAND, *line], env=env, **pipes) for _ in range(3)]
+    runs = [subprocess.Popen([*COMMAND, *line], env=env, **PIPES) for _ in range(3)]
     outputs, messages = zip(*(run.communicate() for run in runs))
     assert outputs == (expected,) * 3
     assert "Compiling" in "".join(messages)
@@ -64,6 +83,13 @@ def test_runs_at_once_then_a_damaged_cache(line, expected, env, cache):
     for path in cache.rglob("*.*"):
         os.truncate(path, path.stat().st_size // 2)
     assert command(*line, env=env).stdout == expected
+
+
+def test_kernels_that_are_saved_at_once_keep_their_own_code(env, tmp_path):
+    (tmp_path / "race.py").write_text(RACE)
+    for _ in range(2):
+        done = subprocess.run([sys.executable, "race.py"], cwd=tmp_path, env=env, **PIPES)
+        assert done.stdout == "2 1\n1 2\n", done.stderr
 
 
 def test_full_disk(line, expected, env, cache, tmp_path):
@@ -83,9 +109,9 @@ def test_full_disk(line, expected, env, cache, tmp_path):
     assert command(*line, env=env).stdout == expected
 
 
-def test_home_that_cannot_be_written(line, expected, tmp_path):
+def test_home_that_cannot_be_written(line, expected, env, tmp_path):
     (tmp_path / "home").touch()  # A file, since rights do not bind root.
-    env = {**os.environ, "HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": ""}
+    env = {**env, "HOME": str(tmp_path / "home"), "XDG_CACHE_HOME": ""}
     done = command(*line, env=env)
     assert done.stdout == expected
     assert done.stderr.count("Cannot write the cache") == 1

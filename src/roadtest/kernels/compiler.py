@@ -7,13 +7,16 @@ import hashlib
 import os
 import pickle
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
 
 from roadtest.base.cache import cache_folder, digest, warn_unsaved
+from roadtest.base.files import replacing
 from roadtest.base.progress import announce
 
 # Without numba's runtime nothing can be allocated, but no array's references are counted either,
@@ -41,7 +44,7 @@ def compile_cached(function: Callable[..., Any]) -> Callable[..., Any]:
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "writable").touch()
         numba.config.CACHE_DIR = str(folder)
-        dispatcher._cache = _ForgivingCache(function)  # type: ignore[attr-defined]
+        dispatcher._cache = _Cache(function)  # type: ignore[attr-defined]
     except (OSError, RuntimeError) as error:
         warn_unsaved(folder.parent, getattr(error, "strerror", None) or "the disk is full")
         _announce_compiling()
@@ -50,28 +53,44 @@ def compile_cached(function: Callable[..., Any]) -> Callable[..., Any]:
     return dispatcher
 
 
-class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    """numba's cache, which by itself raises on a full disk or a damaged file."""
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stem = Path(self.cache_path, self._impl.filename_base)
+        self._cache_file = _FileForEachKey(stem, self._impl.locator.get_source_stamp())
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            # The public method first imports all that compiling needs, which doubles numba's start.
-            loaded = self._load_overload(signature, context)
-        except (OSError, EOFError, pickle.UnpicklingError):
-            loaded = None
-            self._forgiving(self.flush)
+        # The public method first imports all that compiling needs, which doubles numba's start.
+        loaded = self._load_overload(signature, context)
         if loaded is None:
             _announce_compiling()
         return loaded
 
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        self._forgiving(functools.partial(super().save_overload, signature, compiled))
 
-    def _forgiving(self, write: Callable[[], None]) -> None:
+@dataclass(frozen=True)
+class _FileForEachKey:
+    """numba numbers a kernel's files in one index. Two processes that compile at once, for other
+    types or processors, take the same number, and one of them later runs the other's code."""
+
+    stem: Path
+    source_stamp: object
+
+    def load(self, key: object) -> object:
         try:
-            write()
+            saved_key, compiled = pickle.loads(self._path(key).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None
+        return compiled if saved_key == key else None
+
+    def save(self, key: object, compiled: object) -> None:
+        try:
+            with replacing(self._path(key)) as partial:
+                partial.write_bytes(dumps((key, compiled)))
         except OSError as error:
-            warn_unsaved(Path(self.cache_path).parents[1], error.strerror)
+            warn_unsaved(self.stem.parents[2], error.strerror)
+
+    def _path(self, key: object) -> Path:
+        return Path(f"{self.stem}.{digest(key, self.source_stamp, numba.__version__)}.nbc")
 
 
 @functools.cache

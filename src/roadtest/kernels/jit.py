@@ -72,7 +72,7 @@ def start_numba() -> None:
 
 @contextlib.contextmanager
 def numba_starting(workers: int | None) -> Iterator[None]:
-    """numba takes a third of a second to start, which this process would spend waiting for others."""
+    """numba takes 0.3 s to start, which this process would spend waiting for others."""
     with ThreadPoolExecutor(1) as pool:
         if worker_count(workers) > 1:
             pool.submit(start_numba)
