@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 TORCH ?= torch==2.13.0
+JOBS ?= auto
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint
@@ -9,7 +10,7 @@ demo: $(VENV)/.base
 	$(BIN)/roadtest demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 import sys
@@ -25,10 +26,17 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One for all the processes of a run."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
+def _own_cache(tmp_path_factory, shared_folder):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
-    os.environ.pop("NUMBA_CACHE_DIR", None)
+    os.environ["NUMBA_CACHE_DIR"] = str(shared_folder / "kernels")
 
 
 @pytest.fixture(scope="session")
@@ -45,12 +53,16 @@ def town(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def demo(tmp_path_factory):
+def demo(shared_folder):
     """The folder that `roadtest demo` writes, and what it prints. Do not change it."""
-    folder = tmp_path_factory.mktemp("demo")
-    done = command("demo", cwd=folder)
-    assert done.returncode == 0, done.stderr
-    return folder / "roadtest-demo", done.stdout
+    with (shared_folder / "demo.txt").open("a+") as printed:
+        fcntl.flock(printed, fcntl.LOCK_EX)
+        if not printed.seek(0, os.SEEK_END):
+            done = command("demo", cwd=shared_folder)
+            assert done.returncode == 0, done.stderr
+            printed.write(done.stdout)
+        printed.seek(0)
+        return shared_folder / "roadtest-demo", printed.read()
 
 
 @pytest.fixture

@@ -31,8 +31,7 @@ def only(monkeypatch):
 
 
 def test_every_task_passes_and_nothing_is_left_behind(tmp_path):
-    cache = f"{os.environ['XDG_CACHE_HOME']}/roadtest"
-    places = {"NUMBA_CACHE_DIR": cache, "XDG_CACHE_HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
+    places = {"XDG_CACHE_HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
     done = command("selftest", "--json", cwd=tmp_path, env={**os.environ, **places})
     assert done.returncode == 0, done.stdout + done.stderr
     printed = json.loads(done.stdout)
