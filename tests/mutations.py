@@ -11,6 +11,7 @@ import re
 import sqlite3
 import tempfile
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -131,24 +132,41 @@ def _gzip(data, random):
     return gzip.compress(_pickle(gzip.decompress(data), random), 1)
 
 
-def _parquet(data, random):
-    table, out = pl.read_parquet(data), io.BytesIO()
+def _columns(read, write, data, random):
+    table, out = read(data), io.BytesIO()
     name = random.choice(table.columns)
     with contextlib.suppress(pl.exceptions.PolarsError, TypeError, ValueError, OverflowError):
         if random.random() < 0.3:
             column = table[name].cast(random.choice(COLUMNS), strict=False)
         else:
             column = pl.Series(name, _value(table[name].to_list(), random), table[name].dtype)
-        table.with_columns(column).write_parquet(out)
+        write(table.with_columns(column), out)
         return out.getvalue()
-    random.choice([table.drop(name), table.clear(), pl.concat([table, table])]).write_parquet(out)
+    write(random.choice([table.drop(name), table.clear(), pl.concat([table, table])]), out)
     return out.getvalue()
+
+
+def _cells(data, random):
+    """A cell, a whole column, or some rows."""
+    rows = [line.split(",") for line in data.decode().splitlines()]
+    row, column = random.randrange(len(rows)), random.randrange(len(rows[0]))
+    odd = [*NUMBERS, 1e7, -9e7, 1e19, "", "x", "../../x", '"', "1,5", "\0", "é" * 300]
+    cell, kind = str(random.choice([*odd, *[random.choice(rows)[column]] * 5])), random.random()
+    if kind < 0.8:
+        for changed in rows[1:] if kind < 0.3 else [rows[row]]:
+            changed[column] = cell
+    else:
+        rows = random.choice([rows[: row + 1], rows[:1] + rows[row:], [*rows, rows[row]], rows[:2]])
+    return "".join(",".join(cells) + "\n" for cells in rows).encode()
 
 
 def _words(data, random):
     """Of text, or of a header before binary data."""
-    word = random.choice(list(re.finditer(rb"[\w.-]+", data.split(b" binary\n")[0])))
-    other = str(random.choice([*NUMBERS, "", "x", "é"])).encode()
+    words = list(re.finditer(rb"[\w.-]+", data.split(b" binary\n")[0]))
+    word, other = random.choice(words), str(random.choice([*NUMBERS, "", "x", "é"])).encode()
+    if numbers := [each for each in words if each[0][-1:].isdigit() and random.random() < 0.5]:
+        word = random.choice([word, random.choice(numbers)])
+        other = random.choice([other, random.choice(numbers)[0]])  # Such as another's id.
     return data[: word.start()] + other + data[word.end() :]
 
 
@@ -181,7 +199,9 @@ _BY_SUFFIX = {
     ".pkl": _pickle,
     ".npy": _npy,
     ".gz": _gzip,
-    ".parquet": _parquet,
+    ".csv": _cells,
+    ".parquet": partial(_columns, pl.read_parquet, pl.DataFrame.write_parquet),
+    ".feather": partial(_columns, pl.read_ipc, pl.DataFrame.write_ipc),
     ".tfrecord": _records,
     ".gpkg": _database,
 }

@@ -30,6 +30,33 @@ def field(number, value):
     return varint(number << 3 | 2) + varint(len(value)) + value
 
 
+def waymo_scenario(*more):
+    def point(x, y):
+        return field(1, x) + field(2, y)
+
+    sizes = field(5, np.float32(4)) + field(6, np.float32(2)) + field(7, np.float32(1.5))
+    motion = field(8, np.float32(0.5)) + field(9, np.float32(3)) + field(10, np.float32(-1))
+    whole = field(2, 1.0) + field(3, 2.0) + field(4, 3.0) + sizes + motion + field(11, 1)
+    shuffled = field(11, 1) + motion + sizes + field(4, 3.0) + field(3, 2.0) + field(2, 7.0)
+    states = field(3, whole) + field(3, b"") + field(3, shuffled)
+    light = field(1, 4) + field(2, 6) + field(3, point(1.0, 2.0))
+    lane = field(1, 25.0) + field(2, 1) + field(8, point(0.0, 0.0)) + field(8, point(9.0, 0.0))
+    return b"".join(
+        [
+            field(1, struct.pack("<2d", 0.0, 0.1)) + field(1, 0.2),
+            field(2, field(1, 5) + field(2, 2) + field(3, b"") * 3),
+            field(2, field(1, 9) + field(2, 3) + states),
+            field(4, 9) + field(5, b"abc") + field(6, 1) + field(10, 2),
+            field(7, b"") + field(7, field(1, light)),
+            field(8, field(1, 4) + field(3, lane + field(10, bytes([6, 77])))),
+            field(8, field(1, 6) + field(3, lane + field(9, 4))),
+            field(8, field(1, 8) + field(4, field(1, 6) + field(2, point(0.0, 2.0)) * 2)),
+            field(11, field(1, 1) + field(2, 2)),
+            *more,
+        ]
+    )
+
+
 def _read_varint(data, at):
     value = shift = 0
     while True:

@@ -48,7 +48,9 @@ def drone(tmp_path_factory):
     """Two recordings of 20 s. Do not change them."""
     root = tmp_path_factory.mktemp("drone")
     for number in range(2):
-        write_levelx(make_mixed_traffic(number, 20), root, number=number, location=number + 1)
+        write_levelx(
+            make_mixed_traffic(number, 20, density=0.5), root, number=number, location=number + 1
+        )
     return root
 
 
@@ -272,8 +274,9 @@ def test_ids_decide_no_path(tmp_path, to):
 
 
 @pytest.mark.parametrize("to", [*FORMATS, "interaction"])
-def test_a_stopped_run_goes_on(drone, tmp_path, monkeypatch, to):
-    roadtest.convert(drone, tmp_path / "whole", to=to)
+def test_a_stopped_run_goes_on(tmp_path, monkeypatch, to):
+    data = dataset(tmp_path / "data", *(fork(name=name, steps=310) for name in "ab"))
+    roadtest.convert(data, tmp_path / "whole", to=to)
     out, publish = tmp_path / "out", folder.Slot.publish
 
     def stop_in_second_recording(slot, name, **options):
@@ -285,18 +288,40 @@ def test_a_stopped_run_goes_on(drone, tmp_path, monkeypatch, to):
     with monkeypatch.context() as patch:
         patch.setattr(folder.Slot, "publish", stop_in_second_recording)
         with pytest.raises(KeyboardInterrupt):
-            roadtest.convert(drone, out, to=to)
+            roadtest.convert(data, out, to=to)
     whole, early = contents(tmp_path / "whole"), contents(out)
     assert "manifest.json" not in early
     assert all(content == whole[name] for name, content in early.items())
     first = out / manifest(tmp_path / "whole")["scenarios"][0]["file"]
     os.utime(first, ns=(0, 0))
-    roadtest.convert(drone, out, to=to)
+    roadtest.convert(data, out, to=to)
     assert contents(out) == whole
     assert first.stat().st_mtime_ns == 0
     first.unlink()
-    roadtest.convert(drone, out, to=to)
+    roadtest.convert(data, out, to=to)
     assert contents(out) == whole
+
+
+@pytest.mark.parametrize("kind", ["mined", "receipt"])
+def test_the_work_of_a_damaged_record_is_done_again(tmp_path, kind):
+    data, out = dataset(tmp_path / "data", fork()), tmp_path / "out"
+    roadtest.convert(data, out, to="scenarionet", mine=np.int64(1))
+    whole, (record,) = contents(out), out.glob(f".roadtest/*.{kind}")
+    record.write_bytes(record.read_bytes().replace(b'"score":0', b'"score":7'))
+    roadtest.convert(data, out, to="scenarionet", mine=1)
+    assert contents(out) == whole
+
+
+def test_a_journal_removes_nothing_outside_and_damaged_settings_are_refused(tmp_path):
+    data, out = dataset(tmp_path / "data", fork()), tmp_path / "out"
+    roadtest.convert(data, out, to="waymo")
+    with next(out.glob(".roadtest/*.journal")).open("a") as journal:
+        journal.write(f"../data/sd_0.pkl\n{data}/sd_0.pkl\na\0.pkl\n")
+    next(out.glob("*.tfrecord")).unlink()
+    assert roadtest.convert(data, out, to="waymo").scenarios == 1
+    (out / ".roadtest/settings.json").write_text('{"to":' + "[" * 5000)
+    with pytest.raises(InputError, match="holds a conversion that differs"):
+        roadtest.convert(data, out, to="waymo")
 
 
 def test_changed_input_is_converted_again(drone, tmp_path):
@@ -352,8 +377,8 @@ def test_a_recording_without_vehicles_has_other_egos(tmp_path):
     rows = [f"a,{n / 10},0,{n / 10},pedestrian" for n in range(190)]
     table = tmp_path / "tracks.csv"
     table.write_text("\n".join(["id,time_s,x,y,class", *rows]))
-    done = command("convert", table, "--to", "gpudrive", "--out", tmp_path / "out")
-    assert "2  scenarios whose ego is no vehicle" in done.stdout
+    done = roadtest.convert(table, tmp_path / "out", to="gpudrive")
+    assert "2  scenarios whose ego is no vehicle" in str(done)
     with pytest.raises(InputError, match="no vehicle"):
         roadtest.convert(table, tmp_path / "other", to="gpudrive", egos="vehicle")
 
@@ -392,6 +417,7 @@ def test_processes_write_the_same_files(tmp_path, monkeypatch):
         ({"to": "nuplan"}, "one of scenarionet"),
         ({"tag": "u_turn"}, "--mine N"),
         ({"mine": 0}, "1 or more"),
+        ({"mine": 2.5}, "a whole number"),
         ({"mine": 1, "windows": "authors"}, "one option"),
         ({"egos": ["car"]}, "vehicle"),
         ({"to": "interaction", "frame": "ego"}, "--frame source"),

@@ -12,6 +12,7 @@ import pytest
 import shapely
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import refused_quickly
 from traffic_support import User, recording_of
 
 from roadtest import InputError
@@ -69,6 +70,8 @@ def test_a_bad_pair_table_is_refused(change, message):
 
 
 def test_a_missing_column_is_named():
+    with pytest.raises(InputError, match="no column"):
+        measure_pairs(None)
     with pytest.raises(InputError, match="no column 'hx_i'"):
         measure_pairs({"x_i": [0]})
 
@@ -254,5 +257,5 @@ def test_too_many_at_once_are_refused():
         **{name: getattr(one, name)[rows] for name in ("frame", "position_m", "velocity_mps")},
         yaw_rad=one.yaw_rad[rows],
     )
-    with pytest.raises(InputError, match="5,001 road users at once"):
+    with refused_quickly("5,001 road users at once"):
         find_approaches(many, 5.0, 2.0)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from support import assert_same_items, checks, command, load
+from support import assert_same_items, checks, command, load, refused_quickly
 from traffic_support import User, recording_of
 
 import roadtest
@@ -163,7 +163,10 @@ def test_recordings_with_next_to_nothing_change_nothing():
         {"threshold_s": math.nan},
         {"rate_hz": 1e9},
         {"windows": 0},
+        {"windows": 2.5},
+        {"window_s": "8"},
         {"seed": -1},
+        {"site_area_m2": "9"},
         {"site_area_m2": 0},
         {"site_area_m2": [1, 2]},
     ],
@@ -176,8 +179,41 @@ def test_bad_choices_are_refused(options):
 def test_data_that_cannot_be_measured_is_refused():
     with pytest.raises(InputError, match=r"no vehicle.*bollard"):
         interactions(recording_of(User("bollard", [(0, 0, 0), (9, 0, 0)])))
-    with pytest.raises(InputError, match="spans"):
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"frame": QUIET.frame + 1},
+        {"frame": QUIET.frame[::-1]},
+        {"frame": QUIET.frame * 1.0},
+        {"track_start": QUIET.track_start * 2},
+        {"kind": QUIET.kind + 50},
+        {"yaw_rad": QUIET.yaw_rad[1:]},
+    ],
+)
+def test_arrays_that_do_not_fit_reach_no_kernel(change):
+    with pytest.raises(InputError, match="arrays of quiet do not fit"):
+        interactions(replace(QUIET, **change))
+
+
+def test_the_limits():
+    with refused_quickly("limit of 10,000,000 even frames"):
         interactions(replace(QUIET, frame_us=QUIET.frame_us * 10**7))
+    crowd = recording_of(*[User("car", [(0, 0, 0), (0.1, 0, 0)])] * 4500)
+    with refused_quickly("limit of 50,000,000 states"):
+        interactions(replace(crowd, frame_us=crowd.frame_us * 12_000))
+    with refused_quickly("limit of 40 raw classes"):
+        interactions(replace(crowd, labels=crowd.ids), raw_classes=True)
+    with refused_quickly("limit of 10,000,000 close encounters"):
+        interactions(crowd)
+
+
+def test_choices_may_be_numpy_s_numbers(tmp_path):
+    two = np.int64(2)
+    run = interactions(STREET, threshold_s=np.float32(2), windows=two, seed=two, site_area_m2=two)
+    roadtest.save(run, tmp_path)
+    assert load(tmp_path / "summary.json")["metrics"]["geographical_density"] == 5 / 2
 
 
 def test_batches_and_processes_change_nothing(tmp_path, monkeypatch):

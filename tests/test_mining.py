@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
+from support import capped
 from traffic_support import User, recording_of, ridden
 
 from roadtest import InputError
@@ -202,6 +203,19 @@ def test_a_cut_is_interpolated_by_true_time():
     np.testing.assert_allclose(scenario.position_m[91:, 0], np.arange(91), 0, 1e-9)
 
 
+def test_a_cut_of_states_that_are_far_apart_is_whole():
+    recording = recording_of(User("car", [(0, 0, 0), (30, 30, 0)]), rate_hz=0.2)
+    scenario = cut(recording, best_of_windows(recording)[1])
+    np.testing.assert_allclose(scenario.position_m[:, 0], np.arange(91, 182) / 10, 0, 1e-9)
+
+
+def test_the_authors_windows_pass_over_empty_days():
+    users = (User("car", [(start_s, 0, 0), (start_s + 9, 9, 0)]) for start_s in (0, 455_000))
+    with capped(seconds=3, megabytes=500):
+        picks = authors_windows(recording_of(*users))
+    assert [pick.name for pick in picks] == ["made_seg1_ego_1", "made_seg50001_ego_1"]
+
+
 def test_the_authors_take_nearest_frames_and_whoever_stays_longest():
     late, walker = User("car", [(2, 0, 5), (20, 9, 5)]), User("pedestrian", [(0, 0, 9), (20, 9, 9)])
     recording = recording_of(late, walker, EASTBOUND, rate_hz=30, name="07", place="2")
@@ -225,7 +239,9 @@ def test_the_authors_windows_of_real_lifetimes(reference):
     assert (len(picks), len({pick.track_id for pick in picks}), others) == (156, 28, 60)
 
 
-@pytest.mark.parametrize("options", [{"most": 0}, {"egos": "vehicle"}, {"tag": "uturn"}])
+@pytest.mark.parametrize(
+    "options", [{"most": 0}, {"most": 2.5}, {"egos": "car"}, {"egos": 5}, {"tag": "uturn"}]
+)
 def test_bad_options_are_refused(options):
     with pytest.raises(InputError, match="Give"):
         tables.mine(recording_of(EASTBOUND), **options)

@@ -11,9 +11,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scene_support import FORK, arrays_of, field, fork, line, read_all
-from support import load
+from scene_support import FORK, arrays_of, field, fork, line, read_all, waymo_scenario
+from support import load, refused_quickly
 
+import roadtest
 from roadtest.base.errors import InputError
 from roadtest.formats.tracks import tfrecord
 from roadtest.formats.tracks.export_map import whole_numbers
@@ -27,33 +28,6 @@ from roadtest.model.road_map import LINE_LAYERS, Layer, Style
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
 F = np.float32
-
-
-def waymo_scenario(*more):
-    def point(x, y):
-        return field(1, x) + field(2, y)
-
-    sizes = field(5, F(4)) + field(6, F(2)) + field(7, F(1.5))
-    motion = field(8, F(0.5)) + field(9, F(3)) + field(10, F(-1))
-    whole = field(2, 1.0) + field(3, 2.0) + field(4, 3.0) + sizes + motion + field(11, 1)
-    shuffled = field(11, 1) + motion + sizes + field(4, 3.0) + field(3, 2.0) + field(2, 7.0)
-    states = field(3, whole) + field(3, b"") + field(3, shuffled)
-    light = field(1, 4) + field(2, 6) + field(3, point(1.0, 2.0))
-    lane = field(1, 25.0) + field(2, 1) + field(8, point(0.0, 0.0)) + field(8, point(9.0, 0.0))
-    return b"".join(
-        [
-            field(1, struct.pack("<2d", 0.0, 0.1)) + field(1, 0.2),
-            field(2, field(1, 5) + field(2, 2) + field(3, b"") * 3),
-            field(2, field(1, 9) + field(2, 3) + states),
-            field(4, 9) + field(5, b"abc") + field(6, 1) + field(10, 2),
-            field(7, b"") + field(7, field(1, light)),
-            field(8, field(1, 4) + field(3, lane + field(10, bytes([6, 77])))),
-            field(8, field(1, 6) + field(3, lane + field(9, 4))),
-            field(8, field(1, 8) + field(4, field(1, 6) + field(2, point(0.0, 2.0)) * 2)),
-            field(11, field(1, 1) + field(2, 2)),
-            *more,
-        ]
-    )
 
 
 def saved(path, content):
@@ -104,6 +78,16 @@ def test_bad_records_are_named(tmp_path, spoil, words):
     path = saved(tmp_path / "a.tfrecord-00000-of-00001", spoil(tfrecord.framed(waymo_scenario())))
     with pytest.raises(InputError, match=words):
         read_all(path)
+
+
+@pytest.mark.parametrize("name", ["a.tfrecord", "tfrecord-a.json", "a.osm"])
+def test_a_huge_file_is_refused(tmp_path, name):
+    length = struct.pack("<Q", 1 << 40)
+    with (tmp_path / name).open("wb") as file:
+        file.write(length + tfrecord.framed(length)[-4:])
+        file.truncate(1 << 30)
+    with refused_quickly("over the limit of 256 MiB", megabytes=400):
+        (roadtest.open if name == "a.osm" else read_all)(tmp_path / name)
 
 
 @pytest.mark.parametrize("name", ["sd_a.pkl", "tfrecord-a.json"])

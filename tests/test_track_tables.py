@@ -1,9 +1,10 @@
 """The readers of tables: the drone layouts, what spreadsheets do to them, and users' own."""
 
 import csv
-import json
 import math
+import os
 import re
+import sys
 import tarfile
 
 import drone_layouts as layouts
@@ -11,10 +12,11 @@ import numpy as np
 import polars as pl
 import pytest
 from drone_layouts import State, assert_equal_recordings, only, save, small_motion
-from support import command
+from support import command, refused_quickly
 
 import roadtest
 from roadtest import InputError
+from roadtest.formats.tracks.inventory import describe_recordings
 from roadtest.formats.tracks.recordings import open_recordings
 from roadtest.formats.tracks.states import headings_of
 from roadtest.geometry.rotations import angle_between
@@ -147,7 +149,7 @@ DAMAGE = {
 def test_a_damaged_table_gets_a_message_that_names_the_cause(words, tmp_path):
     path = layouts.levelx(small_motion(), tmp_path)
     path.write_text(DAMAGE[words](path.read_text()))
-    with pytest.raises(InputError, match=words):
+    with refused_quickly(words):
         only(tmp_path)
 
 
@@ -388,6 +390,13 @@ def test_a_cut_is_refused_in_any_order_of_rows_and_a_gap_is_not(tmp_path, capsys
         only(tmp_path)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8_is_refused(tmp_path):
+    layouts.sind(small_motion(), tmp_path / os.fsdecode("天津".encode("gbk")))
+    with pytest.raises(InputError, match=r"8_2_1.*not UTF-8\. Rename"):
+        only(tmp_path)
+
+
 def test_a_path_may_end_in_two_dots(tmp_path):
     folder = layouts.sind(small_motion(), tmp_path).parent
     (folder / "notes").mkdir()
@@ -402,7 +411,7 @@ def test_info_describes_a_folder_with_an_unreadable_recording(tmp_path):
     assert done.returncode == 2
     for line in (r"00 +3 +0\.4 +30 +3 +36", r"truck +vehicle +1", r"a map +1", r"01_tracks.*LFS"):
         assert re.search(line, done.stdout)
-    found = json.loads(command("info", tmp_path, "--json").stdout)
-    assert (found["format"], found["classes"]["pedestrian"]) == ("levelX", {"pedestrian": 1})
+    found = describe_recordings(open_recordings(tmp_path))
+    assert (found.format, found.classes["pedestrian"]) == ("levelX", {"pedestrian": 1})
     with pytest.raises(InputError, match=r"LFS.*To go on without 01"):
         list(roadtest.open(tmp_path))

@@ -87,11 +87,9 @@ def _complex(xy: F64) -> np.typing.NDArray[np.complex128]:
 def _is_well_formed(recording: Recording) -> bool:
     numbers = (recording.position_m, recording.velocity_mps, recording.yaw_rad)
     return bool(
-        len(set(recording.ids)) == len(recording.labels) == len(recording.track_start) - 1
-        and (np.diff(recording.frame_us) > 0).all()
-        and (np.diff(recording.track_start) > 0).all()
-        and (np.diff(recording.frame)[np.diff(recording.track) == 0] > 0).all()
-        and all(len(each) == len(recording.frame) and np.isfinite(each).all() for each in numbers)
+        recording.is_consistent()
+        and len(set(recording.ids)) == len(recording.ids)
+        and all(np.isfinite(each).all() for each in numbers)
     )
 
 

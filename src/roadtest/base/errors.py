@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import numbers
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
@@ -15,6 +16,13 @@ def check_choice(name: str, value: str, choices: object) -> None:
     """`choices` is a `Literal`."""
     if value not in get_args(choices):
         raise InputError(f"{name} is {value!r}. Give one of {', '.join(get_args(choices))}.")
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    """An argument as a plain `int`, which JSON takes."""
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+    return int(value)
 
 
 def counted(count: int, noun: str) -> str:

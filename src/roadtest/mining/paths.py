@@ -8,7 +8,7 @@ import shapely
 from roadtest.base.arrays import F64, I64, Array
 from roadtest.maps.batches import nearest_lines
 from roadtest.mining.travel import Travel
-from roadtest.model.road_map import Layer, RoadMap
+from roadtest.model.road_map import LANE_LAYERS, Layer, RoadMap
 from roadtest.model.scenario import PEDESTRIAN, TWO_WHEELER
 
 _LANE_REACH_M = 2.5
@@ -72,7 +72,7 @@ def directed_lanes(road_map: RoadMap | None) -> I64:
     """The rows of the lanes that have a centre line."""
     if road_map is None or road_map.center_lines is None:
         return np.empty(0, np.int64)
-    lanes = np.isin(road_map.layer, [Layer.LANE, Layer.CONNECTOR, Layer.BIKE_LANE])
+    lanes = np.isin(road_map.layer, LANE_LAYERS)
     return np.flatnonzero(lanes & (np.diff(road_map.center_lines.shape_start) > 1))
 
 

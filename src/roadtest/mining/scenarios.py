@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
 
 from roadtest.base.arrays import I64, Mask
-from roadtest.base.errors import InputError
+from roadtest.base.errors import InputError, whole_number
 from roadtest.metrics.interactions.states import road_users
 from roadtest.metrics.interactions.windows import GROUPS
 from roadtest.mining.ranking import FRAMES, Candidates, distinct, find_candidates, tags_of
 from roadtest.mining.tags import TAGS, find_events, untestable
 from roadtest.mining.travel import Travel
 from roadtest.model.recording import Focus, Recording
-from roadtest.model.resampling import STEP_US, at_times, resample
+from roadtest.model.resampling import SLOWEST_US, STEP_US, at_times, resample
 
 CURRENT_FRAME = 10
 _STRIDE = 10
 _LEAST_REACH_M = 5.0
-_MARGIN_US = 2_000_000  # More than any step that is interpolated across.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +51,7 @@ def mine(
     tag: str | None = None,
 ) -> list[Pick]:
     """The best scenarios first, without near-duplicates. Scores compare across recordings."""
-    check_mining(most, egos, tag)
+    most = checked_most(most, tag)
     travel, found = _candidates(recording, egos, _STRIDE)
     ranked = np.argsort(-found.score, kind="stable")
     ranked = ranked[found.reach_m[ranked] >= _LEAST_REACH_M]
@@ -70,13 +69,17 @@ def mine(
     ]
 
 
-def check_mining(most: int | None, egos: Sequence[str], tag: str | None) -> None:
-    if most is not None and most < 1:
-        raise InputError(f"{most} scenarios are asked for. Give 1 or more.")
-    if not egos or not set(egos) <= set(GROUPS):
-        raise InputError(f"egos is {egos!r}. Give a list of some of {', '.join(GROUPS)}.")
+def checked_most(most: int | None, tag: str | None) -> int | None:
     if tag is not None and tag not in TAGS:
         raise InputError(f"tag is {tag!r}. Give one of {', '.join(TAGS)}.")
+    return None if most is None else whole_number("The number of scenarios", most, 1)
+
+
+def checked_egos(egos: Sequence[str]) -> tuple[str, ...]:
+    given = [*egos] if isinstance(egos, Iterable) and not isinstance(egos, str) else [egos]
+    if not given or not all(isinstance(name, str) and name in GROUPS for name in given):
+        raise InputError(f"egos is {egos!r}. Give a list of some of {', '.join(GROUPS)}.")
+    return tuple(sorted(set(map(str, given))))
 
 
 def best_of_windows(recording: Recording, *, egos: Sequence[str] = ("vehicle",)) -> list[Pick]:
@@ -84,7 +87,6 @@ def best_of_windows(recording: Recording, *, egos: Sequence[str] = ("vehicle",))
 
     A window in which no such road user is present throughout has no pick.
     """
-    check_mining(None, egos, None)
     travel, found = _candidates(recording, egos, FRAMES)
     first = travel.recording.frame[found.row]
     ranked = np.lexsort((-found.score, found.reach_m < _LEAST_REACH_M, first))
@@ -100,24 +102,23 @@ def authors_windows(recording: Recording) -> list[Pick]:
     step_us = recording.nominal_step_us or (frame_us[-1] - frame_us[0]) / (len(frame_us) - 1)
     offsets = np.rint(np.arange(FRAMES) * 0.1 * round(1e6 / step_us, 3)).astype(np.int64)
     length, picks = int(offsets[-1]) + 1, []
-    for number, first in enumerate(range(0, len(frame_us) - length + 1, length), 1):
+    firsts, steps = np.arange(len(frame_us) // length) * length, np.arange(FRAMES)[:, None]
+    place = f"_loc{recording.place}" if recording.place else ""
+    for first in firsts[np.isin(firsts + offsets[CURRENT_FRAME], recording.frame)].tolist():
         part = recording.window(first, length)
         present = part.dense(np.ones(len(part.frame), np.bool_), False)[offsets]
-        if present[CURRENT_FRAME].any():
-            steps = np.arange(FRAMES)[:, None]
-            run = steps - np.maximum.accumulate(np.where(present, -1, steps))
-            ego = int(np.argmax(run.max(axis=0) * present[CURRENT_FRAME]))
-            place = f"_loc{recording.place}" if recording.place else ""
-            name, time_us = f"{recording.name}{place}_seg{number}_ego_1", frame_us[first + offsets]
-            picks.append(
-                Pick(name, recording.name, part.ids[ego], part.labels[ego], first, time_us)
-            )
+        run = steps - np.maximum.accumulate(np.where(present, -1, steps))
+        ego = int(np.argmax(run.max(axis=0) * present[CURRENT_FRAME]))
+        name = f"{recording.name}{place}_seg{first // length + 1}_ego_1"
+        time_us = frame_us[first + offsets]
+        picks.append(Pick(name, recording.name, part.ids[ego], part.labels[ego], first, time_us))
     return picks
 
 
 def cut(recording: Recording, pick: Pick) -> Recording:
     """The scenario, with everything that is in it. Its ego is the one track to predict."""
-    around_us = pick.time_us[[0, -1]] + [-_MARGIN_US, _MARGIN_US]
+    margin_us = 2 * max(recording.usual_step_us, SLOWEST_US)  # Over any step that is bridged.
+    around_us = pick.time_us[[0, -1]] + [-margin_us, margin_us]
     first, end = np.searchsorted(recording.frame_us, around_us).tolist()
     scenario = at_times(recording.window(first, end - first), pick.time_us)
     if pick.track_id not in scenario.ids:
@@ -131,7 +132,7 @@ def _candidates(
     recording: Recording, egos: Sequence[str], stride: int
 ) -> tuple[Travel, Candidates]:
     travel = Travel(road_users(resample(recording)))
-    allowed = np.isin(travel.recording.kind, [GROUPS.index(name) for name in egos])
+    allowed = np.isin(travel.recording.kind, [GROUPS.index(name) for name in checked_egos(egos)])
     return travel, find_candidates(travel, allowed, stride)
 
 

@@ -82,6 +82,33 @@ class Recording:
         """(K, 3) sizes, with the usual one of the kind where the source has none."""
         return np.where(np.isnan(self.size_lwh_m), USUAL_SIZES_M[self.kind], self.size_lwh_m)
 
+    @cached_property
+    def usual_step_us(self) -> float:
+        """From one state of a track to its next, or 0 if none has two."""
+        rows = np.flatnonzero(self.track[1:] == self.track[:-1])[:: 1 + len(self.track) // 10_000]
+        before_us, after_us = self.frame_us[self.frame[np.array([rows, rows + 1])]]
+        return float(np.median(after_us - before_us)) if len(rows) else 0.0
+
+    def is_consistent(self) -> bool:
+        """Whether the arrays fit one another, as kernels rely on. Those of a reader always do."""
+        tracks, states, start = len(self.ids), len(self.frame), self.track_start
+        whole = self.kind, start, self.frame, self.frame_us
+        shapes = [
+            *zip(whole, [(tracks,), (tracks + 1,), (states,), (len(self.frame_us),)]),
+            *zip((self.position_m, self.velocity_mps), [(states, 2)] * 2),
+            *zip((self.yaw_rad, self.size_lwh_m), [(states,), (tracks, 3)]),
+            *([(self.state_size_lwh_m, (states, 3))] if self.state_size_lwh_m is not None else []),
+        ]
+        return bool(
+            all(getattr(values, "shape", None) == shape for values, shape in shapes)
+            and all(values.dtype.kind in "iu" for values in whole)
+            and (len(self.labels), start[0], start[-1]) == (tracks, 0, states)
+            and ((self.kind >= 0) & (self.kind < len(USUAL_SIZES_M))).all()
+            and ((self.frame >= 0) & (self.frame < len(self.frame_us))).all()
+            and all((each[1:] > each[:-1]).all() for each in (start, self.frame_us))
+            and (self._order[1:] > self._order[:-1]).all()
+        )
+
     def state_box_lwh_m(self) -> F64:
         """(N, 3) the same for each state."""
         of_track, own = self.box_lwh_m[self.track], self.state_size_lwh_m

@@ -14,7 +14,7 @@ from roadtest.model.recording import Recording
 STEP_US = 100_000
 GAP = 1.75  # Of the usual step: one missed frame is a gap, and jitter is not.
 SLOWEST_US = 1_000_000
-_MOST_FRAMES = 10_000_000
+_MOST_FRAMES, _MOST_NEW_STATES = 10_000_000, 50_000_000
 
 
 def resample(recording: Recording, step_us: int = STEP_US) -> Recording:
@@ -41,6 +41,11 @@ def at_times(recording: Recording, time_us: I64) -> Recording:
     state_us = frame_us[frame]
     joined = _joined(recording, state_us)
     counts[:-1] = np.where(joined, np.diff(first), counts[:-1])
+    if counts.sum() - len(frame) > _MOST_NEW_STATES:
+        raise InputError(
+            f"{recording.name}: resampling would add over the limit of {_MOST_NEW_STATES:,} "
+            "states. Check its times and its frame rate, or split it."
+        )
     rows, new_frame = ranges(first, first + counts)
     found = recording.of_states(rows)
 
@@ -69,8 +74,7 @@ def _joined(recording: Recording, state_us: I64) -> Mask:
     step_us, same = np.diff(state_us), np.diff(recording.track) == 0
     if not same.any():
         return np.zeros(len(same), np.bool_)
-    usual_us = np.median(step_us[same][:: 1 + len(same) // 10_000])
-    joined: Mask = same & (step_us <= GAP * usual_us)
+    joined: Mask = same & (step_us <= GAP * recording.usual_step_us)
     if (joined != same).any():  # Some tracks may be logged more slowly than most.
         own_us = np.append(np.where(same, step_us, SLOWEST_US), SLOWEST_US)
         own_us = np.minimum.reduceat(own_us, recording.track_start[:-1])

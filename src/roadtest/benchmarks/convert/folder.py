@@ -8,22 +8,26 @@ from __future__ import annotations
 
 import contextlib
 import filecmp
+import json
+import re
 import shutil
+import zlib
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from roadtest.base.distribution import distribution
 from roadtest.base.errors import InputError
-from roadtest.base.files import locked, replacing, sweep_partials, write_once, writing
+from roadtest.base.files import locked, reading, replacing, sweep_partials, write_once, writing
 
 T = TypeVar("T")
 
 MANIFEST = "manifest.json"
 _RECORDS, _SETTINGS = ".roadtest", "settings"
+_PUBLISHED = re.compile(r"([\w-]+/)*[\w-]+\.\w+", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -37,14 +41,17 @@ class Slot:
         return self.out / _RECORDS / f"{self.key}.{kind}"
 
     def load(self, kind: str, of_type: type[T]) -> T | None:
-        try:
-            return msgspec.json.decode(self.record(kind).read_bytes(), type=of_type)
-        except (OSError, msgspec.DecodeError):
-            return None
+        """A damaged record counts as absent, so its work is done again."""
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            checksum, _, body = self.record(kind).read_bytes().partition(b"\n")
+            if checksum == b"%d" % zlib.crc32(body):
+                return msgspec.json.decode(body, type=of_type)
+        return None
 
     def save(self, kind: str, value: object) -> None:
+        body = msgspec.json.encode(value)
         with writing(self.out), replacing(self.record(kind)) as partial:
-            partial.write_bytes(msgspec.json.encode(value))
+            partial.write_bytes(b"%d\n%b" % (zlib.crc32(body), body))
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
@@ -77,8 +84,8 @@ class Slot:
         self.record("receipt").unlink(missing_ok=True)
         with contextlib.suppress(FileNotFoundError):
             listed = self.record("journal").read_text("utf-8", "replace").split("\n")[:-1]
-            for name in map(PurePosixPath, listed):
-                if name.parts and not name.is_absolute() and ".." not in name.parts:
+            for name in listed:
+                if _PUBLISHED.fullmatch(name):
                     (self.out / name).unlink(missing_ok=True)
             self.record("journal").unlink()
 
@@ -86,19 +93,17 @@ class Slot:
 @contextlib.contextmanager
 def claimed(out: Path, settings: Mapping[str, Any], last: Collection[str]) -> Iterator[None]:
     """Begin a folder, or check that it was begun with these settings. `last` files end a run."""
-    own, shared = Slot(out, _SETTINGS), bool(distribution().shard)
+    own, shared = Slot(out, _SETTINGS).record("json"), bool(distribution().shard)
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
     with locked(out, f"{out}: another run is converting there. Wait for it to end.", shared=shared):
-        earlier = own.load("json", dict[str, Any])
-        if earlier is None:
+        if new := not own.exists():
             if found := [name for name in last if (out / name).exists()]:
                 raise InputError(f"{out} already holds a {found[0]}. Choose another place.")
-            if shared:
-                write_once(own.record("json"), msgspec.json.encode(settings).decode())
-            else:
-                own.save("json", settings)
-        first = own.load("json", dict[str, Any]) or {}
+            write_once(own, json.dumps(settings))
+        first = {}
+        with reading(own), contextlib.suppress(ValueError, RecursionError, msgspec.DecodeError):
+            first = msgspec.json.decode(own.read_bytes(), type=dict[str, Any])
         if changed := [key for key in settings if first.get(key) != settings[key]]:
             raise InputError(
                 f"{out} holds a conversion that differs in: {', '.join(changed)}. "
@@ -109,7 +114,7 @@ def claimed(out: Path, settings: Mapping[str, Any], last: Collection[str]) -> It
         try:
             yield
         except InputError:
-            if earlier is None and not shared and not any((out / _RECORDS).glob("*.journal")):
+            if new and not shared and not any((out / _RECORDS).glob("*.journal")):
                 shutil.rmtree(out / _RECORDS, ignore_errors=True)  # Other options may be tried.
             raise
 

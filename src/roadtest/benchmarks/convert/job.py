@@ -27,12 +27,9 @@ class Job:
         return ("vehicle",) if self.egos is None else self.egos
 
     def __post_init__(self) -> None:
-        from roadtest.mining.scenarios import check_mining
-
         check_choice("to", self.to, Target)
         check_choice("windows", self.windows, Windows)
         check_choice("frame", self.frame, Frame)
-        check_mining(self.mine, self.mined_egos, self.tag)
         if self.tag is not None and self.mine is None:
             raise InputError("A tag chooses among mined scenarios. Say how many, with --mine N.")
         if self.mine is not None and self.windows == "authors":

@@ -28,6 +28,7 @@ from roadtest.formats.tracks.recordings import Recordings, open_recordings
 from roadtest.formats.tracks.scenarionet import MAPPING, SUMMARY
 from roadtest.formats.tracks.stamps import stamps_of
 from roadtest.kernels.jit import numba_starting
+from roadtest.mining.scenarios import checked_egos, checked_most
 
 FORMAT = 1
 _MOST_BATCHES = 2000
@@ -69,8 +70,7 @@ def convert(
     The `frame` is the "source"'s, but by default the "ego"'s for the authors' windows.
     """
     own_frame: Frame = "ego" if windows == "authors" and to != "interaction" else "source"
-    if egos is not None:
-        egos = (egos,) if isinstance(egos, str) else tuple(sorted(set(egos)))
+    mine, egos = checked_most(mine, tag), None if egos is None else checked_egos(egos)
     job = Job(to, mine, tag, windows, egos, frame or own_frame)
     source, out, workers = open_recordings(data), user_path(out), worker_count(workers)
     if source.path.resolve() in (out.resolve(), *out.resolve().parents):

@@ -6,9 +6,9 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar, Union, cast
+from typing import Any, TypeVar, Union
 
-from roadtest.base.errors import InputError
+from roadtest.base.errors import InputError, some_of
 from roadtest.base.files import PathLike, reading
 from roadtest.base.kept_tasks import kept_map
 from roadtest.base.parallel import parallel_map, worker_count
@@ -31,16 +31,20 @@ _ROW_BYTES = 160
 
 
 def open_dataset(data: Data, **options: Any) -> Dataset:
-    if isinstance(data, Recording):
-        return [data]
     if isinstance(data, (str, os.PathLike, Recordings)):
         return open_recordings(data, **options)
-    if isinstance(data, Sequence) and data and all(isinstance(each, Recording) for each in data):
-        return cast("Sequence[Recording]", data)
-    raise InputError(
-        "A dataset is a path, a Recording or a list of Recordings. Give one. "
-        "Save a data frame as Parquet first."
-    )
+    held = data if isinstance(data, Sequence) else [data]
+    if not held or not all(isinstance(each, Recording) for each in held):
+        raise InputError(
+            "A dataset is a path, a Recording or a list of Recordings. Give one. "
+            "Save a data frame as Parquet first."
+        )
+    if malformed := [each.name for each in held if not each.is_consistent()]:
+        raise InputError(
+            f"The arrays of {some_of(malformed)} do not fit one another. Check their shapes, and "
+            "that each track's frames ascend and index frame_us, which ascends too."
+        )
+    return held
 
 
 def named_datasets(given: Sequence[Any], **options: Any) -> dict[str, Dataset]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import math
+import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from roadtest.base.distribution import end_shard, until_shard_ends
@@ -19,6 +20,7 @@ from roadtest.benchmarks.interactions.survey import Survey, survey
 from roadtest.benchmarks.run import inputs_of_several
 from roadtest.formats.tracks.cautions import caution_findings
 from roadtest.formats.tracks.own_columns import Columns
+from roadtest.kernels.jit import numba_starting
 from roadtest.model.finding import Finding
 
 logger = logging.getLogger("roadtest")
@@ -51,7 +53,7 @@ def interactions(
     pairs, work = PairTable(), functools.partial(survey, choices)
     kept = vars(choices), [Survey, Conflict, Site]
     for name, dataset in datasets.items():
-        with until_shard_ends():
+        with until_shard_ends(), numba_starting(workers):
             surveys = map_batches(work, dataset, f"Measuring {name}", workers, quiet, *kept)
             for found in filter(None, surveys):
                 tallies[name].add(found)
@@ -78,12 +80,13 @@ def _site_areas(given: float | Sequence[float] | None, datasets: int) -> Sequenc
     if given is None:
         return [None] * datasets
     areas_m2 = list(given) if isinstance(given, Iterable) else [given]
-    if len(areas_m2) not in (1, datasets) or not all(0 < area < math.inf for area in areas_m2):
+    sound = all(isinstance(area, numbers.Real) and 0 < float(area) < math.inf for area in areas_m2)
+    if len(areas_m2) not in (1, datasets) or not sound:
         raise InputError(
-            f"The site's area is {given}, for {counted(datasets, 'dataset')}. Give square metres "
+            f"The site's area is {given!r}, for {counted(datasets, 'dataset')}. Give square metres "
             "above 0: one figure, or one for each dataset."
         )
-    return areas_m2 * (datasets // len(areas_m2))
+    return list(map(float, areas_m2)) * (datasets // len(areas_m2))
 
 
 def _findings(name: str, tally: Tally) -> Iterator[Finding]:

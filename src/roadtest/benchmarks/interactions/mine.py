@@ -34,7 +34,7 @@ def mine(
     """A dataset's scenarios, the best first. A tag that needs a map is null without one."""
     import polars as pl
 
-    scenarios.check_mining(most, egos, tag)
+    most, egos = scenarios.checked_most(most, tag), scenarios.checked_egos(egos)
     schema = {
         **dict.fromkeys(("name", "recording", "track_id", "class"), pl.String),
         "first_frame": pl.Int64,
@@ -44,7 +44,7 @@ def mine(
         "ego_tags": pl.List(pl.String),
     }
     dataset = open_dataset(data, columns=columns, version=version)
-    work = functools.partial(_picks, most, tuple(egos), tag)
+    work = functools.partial(_picks, most, egos, tag)
     tables = [
         pl.DataFrame(rows, schema, orient="row")  # type: ignore[arg-type]
         for rows in map_batches(work, dataset, "Mining", workers, True, {"mining": work.args})

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import numbers
 from dataclasses import dataclass
 
-from roadtest.base.errors import InputError
+from roadtest.base.errors import InputError, whole_number
 
 BANDS = 5
 
@@ -21,19 +22,21 @@ class Choices:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        plain = vars(self)  # JSON does not take NumPy's numbers.
         most = {"threshold_s": 60, "horizon_s": 60, "window_s": 86_400, "rate_hz": 100}
         for name, limit in most.items():
-            if not 0.1 <= getattr(self, name) <= limit:
-                raise InputError(f"{name} is {getattr(self, name)}. Give 0.1 to {limit:,}.")
+            value = getattr(self, name)
+            if not (isinstance(value, numbers.Real) and 0.1 <= float(value) <= limit):
+                raise InputError(f"{name} is {value!r}. Give 0.1 to {limit:,}.")
+            plain[name] = float(value)
         if self.threshold_s > self.horizon_s:
             raise InputError(
                 f"The threshold, {self.threshold_s:g} s, is beyond the horizon, "
                 f"{self.horizon_s:g} s. Raise the horizon too."
             )
-        if self.windows is not None and self.windows < 1:
-            raise InputError(f"windows is {self.windows}. Give 1 or more.")
-        if self.seed < 0:
-            raise InputError(f"seed is {self.seed}. Give 0 or more.")
+        if self.windows is not None:
+            plain["windows"] = whole_number("windows", self.windows, 1)
+        plain.update(seed=whole_number("seed", self.seed, 0), raw_classes=bool(self.raw_classes))
 
     @property
     def name(self) -> str:

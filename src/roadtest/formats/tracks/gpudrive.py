@@ -12,7 +12,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64, I64
 from roadtest.base.errors import InputError, shortened
-from roadtest.base.files import reading, refuse_lfs_pointer
+from roadtest.base.files import check_size, reading, refuse_lfs_pointer
 from roadtest.formats.tracks import dense
 from roadtest.formats.tracks.part import Part, parts_by_file
 from roadtest.formats.tracks.road_graph import MEANINGS, Feature, map_of
@@ -107,8 +107,7 @@ def read(part: Part) -> Iterator[Recording]:
         with reading(path), path.open("rb") as raw, _opened(path) as file:
             refuse_lfs_pointer(path, raw.read(64))
             text = file.read(MOST_BYTES + 1)
-        if len(text) > MOST_BYTES:
-            raise InputError(f"{path}: over {MOST_BYTES >> 20} MiB. Is it the right file?")
+        check_size(path, len(text), MOST_BYTES)
         scene = msgspec.json.decode(text.removeprefix(b"\xef\xbb\xbf"), type=Scene)
         recording = _recording(str(path), scene.scenario_id or path.name.split(".json")[0], scene)
     except InputError:
@@ -140,10 +139,11 @@ def _is_ours(path: Path) -> bool:
 def _recording(where: str, name: str, scene: Scene) -> Recording:
     objects, metadata = scene.objects, scene.metadata
     steps = len(objects[0].valid) if objects else dense.STEPS
-    states = np.empty((len(objects), steps, len(dense.FIELDS)))
-    for row, one in zip(states, objects):
+    for one in objects:
         if {len(one.position), len(one.velocity), len(one.heading), len(one.valid)} != {steps}:
             raise InputError(f"{where}: object {one.id} has not {steps} of each state. Correct it.")
+    states = np.empty((len(objects), steps, len(dense.FIELDS)))
+    for row, one in zip(states, objects):
         row[:, dense.XYZ], row[:, dense.YAW] = _points(one.position), one.heading
         row[:, dense.SIZE] = one.length, one.width, one.height
         row[:, dense.VELOCITY].T[:] = [v.x for v in one.velocity], [v.y for v in one.velocity]

@@ -15,9 +15,9 @@ from roadtest.base.arrays import F64
 from roadtest.base.cache import file_stamp
 from roadtest.base.errors import InputError
 from roadtest.base.files import PathLike, reading, user_path
-from roadtest.formats.tracks.map_builder import LANE_LAYERS, Drawn, Strip, build_map
+from roadtest.formats.tracks.map_builder import Drawn, Strip, build_map
 from roadtest.formats.tracks.osm import Osm, Relation, read_osm
-from roadtest.model.road_map import Layer, RoadMap, Style
+from roadtest.model.road_map import LANE_LAYERS, Layer, RoadMap, Style
 
 # By subtype. Any other lanelet is a lane, and any other area is left out.
 LANELETS = {

@@ -13,10 +13,9 @@ import numpy as np
 from roadtest.base.arrays import F64
 from roadtest.base.files import PathLike, user_path
 from roadtest.formats.tracks.lanelet2 import AREAS, MARKINGS
-from roadtest.formats.tracks.map_builder import LANE_LAYERS
 from roadtest.formats.tracks.osm import NOWHERE, Osm, Relation, Way, write_osm
 from roadtest.geometry.shapes import Shapes
-from roadtest.model.road_map import Layer, RoadMap, Style
+from roadtest.model.road_map import LANE_LAYERS, Layer, RoadMap, Style
 
 _SUBTYPES = {layer: subtype for subtype, layer in AREAS.items()}
 _PAINT = {style: {"subtype": kind, "color": color} for (kind, color), style in MARKINGS.items()}

@@ -63,6 +63,10 @@ def find(files: Sequence[Path]) -> list[Part]:
 
 
 def read(part: Part) -> Iterator[Recording]:
+    yield _recording(part)  # Apart, or the generator would hold the table while this is used.
+
+
+def _recording(part: Part) -> Recording:
     about = read_about(part, {})
     cells = dict.fromkeys(_STATE, Cell.NUMBER)
     table = read_rows(part.files[0], {"trackId": Cell.WHOLE, "frame": Cell.WHOLE, **cells})
@@ -89,7 +93,7 @@ def read(part: Part) -> Iterator[Recording]:
             "Restore them, or move the map away."
         )
     road_map = read_lanelet2(path, origin_m).road_map if path else None
-    yield replace(recording, place=_place(part.files[2], location, origin_m), road_map=road_map)
+    return replace(recording, place=_place(part.files[2], location, origin_m), road_map=road_map)
 
 
 def read_about(part: Part, optional: dict[str, Cell]) -> Table:

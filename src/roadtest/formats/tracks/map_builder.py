@@ -11,9 +11,7 @@ import numpy as np
 from roadtest.base.arrays import F64, starts_of
 from roadtest.geometry.ribbons import middle_lines, rings_between
 from roadtest.geometry.shapes import Shapes
-from roadtest.model.road_map import Layer, Lines, Links, RoadMap, Style
-
-LANE_LAYERS = (Layer.LANE, Layer.CONNECTOR, Layer.BIKE_LANE)
+from roadtest.model.road_map import LANE_LAYERS, Layer, Lines, Links, RoadMap, Style
 
 
 @dataclass

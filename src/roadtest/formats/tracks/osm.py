@@ -11,7 +11,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64
 from roadtest.base.errors import InputError
-from roadtest.base.files import read_head, reading, replacing, writing
+from roadtest.base.files import check_size, read_head, reading, replacing, writing
 
 # Maps that are nowhere on Earth lie around latitude and longitude 0, in UTM zone 31.
 NOWHERE = "+proj=tmerc +lon_0=3 +k=0.9996 +x_0=333978.55691946 +ellps=WGS84"
@@ -57,8 +57,7 @@ def read_osm(path: Path, utm_origin_m: tuple[float, float] | None = None) -> Osm
     """With an origin, the map is in its true UTM zone. Autoware's own metres are used as given."""
     read_head(path, 64)
     with reading(path):
-        if path.stat().st_size > _MOST_BYTES:
-            raise InputError(f"{path}: over the limit of {_MOST_BYTES >> 20} MiB for a map.")
+        check_size(path, path.stat().st_size, _MOST_BYTES)
         try:
             root = ElementTree.parse(path).getroot()
         except (ElementTree.ParseError, LookupError, ValueError) as error:

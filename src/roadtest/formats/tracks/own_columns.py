@@ -42,6 +42,8 @@ def parse_columns(columns: Columns) -> dict[str, str]:
         if bare := [field for field, equals, _ in items if not equals]:
             raise InputError(f"--columns has {bare[0]!r}. Write FIELD=NAME, as in x=east.")
         columns = {field: name for field, _, name in items}
+    if not isinstance(columns or {}, Mapping):
+        raise InputError(f"columns is {columns!r}. Give a dict, or text such as 'x=east,y=north'.")
     given = {field.strip().lower(): str(name).strip() for field, name in (columns or {}).items()}
     fields = [*_FIELDS, *_SETTINGS]
     for field in given:

@@ -23,9 +23,9 @@ from roadtest.formats.tracks.own_columns import (
     parse_columns,
 )
 from roadtest.formats.tracks.part import Part, distinct_names
-from roadtest.formats.tracks.states import Tracks, even_frames, group_rows
-from roadtest.formats.tracks.table import Cell, Table, read_rows
-from roadtest.formats.tracks.table_files import read_header, warn_if_unfinished
+from roadtest.formats.tracks.states import Tracks, even_frames, group_rows, places_among_distinct
+from roadtest.formats.tracks.table import Cell, read_rows
+from roadtest.formats.tracks.table_files import Header, read_header, warn_if_unfinished
 from roadtest.model.recording import Recording
 from roadtest.model.resampling import STEP_US
 
@@ -48,26 +48,23 @@ def find(files: Sequence[Path], columns: Columns = None) -> list[Part]:
 def read(part: Part) -> Iterator[Recording]:
     given: Mapping[str, str] = part.options
     header = read_header(part.files[0], [*USUAL_NAMES, *given.values()])
-    names = column_names(header, given)
-    cells = {name: _CELLS.get(field, Cell.NUMBER_OR_EMPTY) for field, name in names.items()}
-    table = read_rows(header, cells)
+    rows = _Rows(header, given)
     warn_if_unfinished(header)
-    if "class" not in names:
+    if rows.classes is None:
         caution(f"{header.path} has no column of classes. All are taken as vehicles.")
-    elif odd := [label for label in table.coded(names["class"])[1] if kinds_of([label]) == OTHER]:
+    elif odd := [label for label in rows.classes[1] if kinds_of([label]) == OTHER]:
         caution(
             f"{header.path}: the classes {some_of(odd, 10)} are read as objects, not as "
             "road users. Those are car, truck, bus, motorcycle, bicycle, pedestrian and the like."
         )
-    rows = _Rows(table, names, given)
     road_map = read_lanelet2(given["map"]).road_map if "map" in given else None
     place = road_map.name if road_map else None
-    codes, groups = table.coded(names["recording"]) if "recording" in names else (0, [""])
-    codes = np.broadcast_to(codes, len(table))
-    order = np.argsort(codes, kind="stable")
+    groups = rows.groups
     doubted = False  # The recordings of one table share their faults.
-    for group, own in sorted(zip(groups, np.split(order, np.cumsum(np.bincount(codes))))):
+    for group, own in groups:
         recording = rows.recording(f"{part.name}_{group}" if len(groups) > 1 else part.name, own)
+        if group == groups[-1][0]:
+            del rows  # The caller may need the memory.
         for doubt in () if doubted else doubts_about(recording):
             caution(f"{header.path}, {recording.name}: {doubt}")
             doubted = True
@@ -81,20 +78,28 @@ def read(part: Part) -> Iterator[Recording]:
 
 
 class _Rows:
-    def __init__(self, table: Table, names: Mapping[str, str], given: Mapping[str, str]) -> None:
-        self._table, self._names, self._rate_hz = table, names, float(given.get("hz", "nan"))
+    def __init__(self, header: Header, given: Mapping[str, str]) -> None:
+        self._names = names = column_names(header, given)
+        cells = {name: _CELLS.get(field, Cell.NUMBER_OR_EMPTY) for field, name in names.items()}
+        table = read_rows(header, cells)
+        self._table, self._rate_hz = table.without_columns(), float(given.get("hz", "nan"))
+        self.groups: list[tuple[str, I64 | slice]] = [("", slice(None))]
+        if "recording" in names:
+            codes, groups = table.coded(names["recording"])
+            rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes)))
+            self.groups = sorted(zip(groups, rows))
         self._track, self._ids = table.coded(names["id"])
-        self._classes = table.coded(names["class"]) if "class" in names else None
+        self.classes = table.coded(names["class"]) if "class" in names else None
         self._changes_told = False
         texts = ("id", "class", "recording")
         self._numbers = {field: table[name] for field, name in names.items() if field not in texts}
 
-    def recording(self, name: str, rows: I64) -> Recording:
+    def recording(self, name: str, rows: I64 | slice) -> Recording:
         def where(row: int) -> str:
-            return self._table.where(rows[row])
+            return self._table.where(row if isinstance(rows, slice) else rows[row])
 
         def stacked(*fields: str) -> F64:
-            absent = np.full(len(rows), np.nan)
+            absent = np.broadcast_to(np.nan, len(frame))
             numbers = self._numbers
             return np.column_stack([numbers[f][rows] if f in numbers else absent for f in fields])
 
@@ -110,9 +115,8 @@ class _Rows:
                     f"{where(row)}: as {unit}, {self._names[unit]} is too late or spans over a "
                     f"month. Name its unit in --columns: {', '.join(MICROSECONDS)}."
                 )
-            frame_us, frame = np.unique(time_us.astype(np.int64), return_inverse=True)
-        used, track = np.unique(self._track[rows], return_inverse=True)
-        tracks = group_rows(track, [self._ids[code] for code in used.tolist()], frame, where)
+            frame_us, frame = places_among_distinct(time_us.astype(np.int64))
+        tracks = group_rows(self._track[rows], self._ids, frame, where)
         if unit is not None:
             self._check_step(unit, tracks, frame_us)
         angle = next((field for field in RADIANS if field in self._names), "heading_rad")
@@ -128,11 +132,12 @@ class _Rows:
         if (size_m < 0).any():
             raise InputError(f"{where(np.argwhere(size_m < 0)[0, 0])}: a size is below 0.")
         state_size_m = tracks.state_sizes(size_m)
+        size_m = size_m[tracks.first_rows] if state_size_m is None else _means(tracks, state_size_m)
         recording = tracks.recording(
             name,
             frame_us,
             self._labels(tracks, rows),
-            size_m[tracks.first_rows] if state_size_m is None else _means(tracks, state_size_m),
+            size_m,
             stacked("x", "y"),
             yaw_rad,
             stacked("vx", "vy"),
@@ -151,11 +156,11 @@ class _Rows:
                 f"({', '.join(MICROSECONDS)}), and write it without thousands marks."
             )
 
-    def _labels(self, tracks: Tracks, rows: I64) -> list[str]:
+    def _labels(self, tracks: Tracks, rows: I64 | slice) -> list[str]:
         """The commonest class of each track."""
-        if self._classes is None:
+        if self.classes is None:
             return ["vehicle"] * len(tracks.ids)
-        codes, classes = tracks.sorted(self._classes[0][rows]), self._classes[1]
+        codes, classes = tracks.sorted(self.classes[0][rows]), self.classes[1]
         own = np.minimum.reduceat(codes, tracks.start[:-1])
         changing = np.flatnonzero(own != np.maximum.reduceat(codes, tracks.start[:-1]))
         for track in changing:

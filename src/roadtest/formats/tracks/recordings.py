@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -30,6 +31,7 @@ READERS: tuple[str, ...] = (
     "gpudrive",
 )
 _MOST_DEPTH = 6
+_UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ def open_recordings(
     """
     if isinstance(path, Recordings):
         return path
+    if not isinstance(path, (str, os.PathLike)):
+        raise InputError(f"The dataset is a {type(path).__name__}. Give its path.")
     root = user_path(path)
     if ".." in root.parts:  # Readers go by the names of the folders above a file.
         root = Path(os.path.normpath(root.absolute()))
@@ -83,6 +87,10 @@ def open_recordings(
         remedy = "Unpack the dataset's archives, or save your own table as .csv or .parquet."
         remedy = f"Try {some_of(tables)}." if tables else remedy
         raise InputError(f"{root} holds no data in a format that roadtest reads. {remedy}")
+    # Neither polars nor any format of ours takes such a name.
+    names = map(str, [root.resolve(), *(part.files[0] for part in parts)])
+    if odd := next(filter(_UNDECODED.search, names), None):
+        raise InputError(f"{odd!r}: a name in this path is not UTF-8. Rename it.")
     if version is not None:
         raise InputError(f"{root} is {parts[0].format}, which has no versions to choose from.")
     return Recordings(root, [replace(part, alone=len(parts) == 1) for part in parts])

@@ -31,11 +31,11 @@ class States:
     """The rows of one or more such tables, one after the other."""
 
     def __init__(self, tables: Sequence[Table], yaw: str) -> None:
-        self._tables = tables
+        self._places = [(len(table), table.without_columns().where) for table in tables]
         if not any(map(len, tables)):
             raise InputError(f"{tables[0].header.path} has no rows. Copy it again.")
-        self._track, self._ids = self._coded("track_id", apart=True)
-        self._label, self._labels = self._coded("agent_type", apart=False)
+        self._track, self._ids = _coded(tables, "track_id", apart=True)
+        self._label, self._labels = _coded(tables, "agent_type", apart=False)
         self._frame = np.concatenate([table["frame_id"] for table in tables])
         self._motion = np.concatenate([table.stacked(*_MOTION) for table in tables])
         self._box = np.concatenate(
@@ -51,16 +51,15 @@ class States:
 
         def where(row: int) -> str:
             row = int(rows[row])
-            for table in self._tables[:-1]:
-                if row < len(table):
-                    return table.where(row)
-                row -= len(table)
-            return self._tables[-1].where(row)
+            for count, place in self._places[:-1]:
+                if row < count:
+                    return place(row)
+                row -= count
+            return self._places[-1][1](row)
 
         motion, box = self._motion.take(rows, axis=0), self._box.take(rows, axis=0)
         frame, frame_us = stamped_frames(self._frame[rows], motion[:, 0], where)
-        used, track = np.unique(self._track[rows], return_inverse=True)
-        tracks = group_rows(track, [self._ids[code] for code in used.tolist()], frame, where)
+        tracks = group_rows(self._track[rows], self._ids, frame, where)
         first = tracks.first_rows
         return tracks.recording(
             name,
@@ -72,12 +71,13 @@ class States:
             motion[:, 3:].copy(),
         )
 
-    def _coded(self, column: str, apart: bool) -> tuple[I64, list[str]]:
-        codes, texts = [], list[str]()
-        for table in self._tables:
-            own_codes, own = table.coded(column)
-            if apart and set(own) & set(texts):  # Pedestrians, numbered as the vehicles are.
-                own = [f"P{id}" for id in own]
-            codes.append(own_codes + len(texts))
-            texts += own
-        return np.concatenate(codes), texts
+
+def _coded(tables: Sequence[Table], column: str, apart: bool) -> tuple[I64, list[str]]:
+    codes, texts = [], list[str]()
+    for table in tables:
+        own_codes, own = table.coded(column)
+        if apart and set(own) & set(texts):  # Pedestrians, numbered as the vehicles are.
+            own = [f"P{id}" for id in own]
+        codes.append(own_codes + len(texts))
+        texts += own
+    return np.concatenate(codes), texts

@@ -80,10 +80,11 @@ class Tracks:
 
     def state_sizes(self, size_lwh_m: F64) -> F64 | None:
         """Sizes by row as a `Recording` holds them: None if each track keeps its own."""
-        size_m = np.nan_to_num(self.sorted(size_lwh_m))
-        steady = (size_m[1:] == size_m[:-1]).all(axis=1)
+        size_m = self.sorted(size_lwh_m)
+        known = size_m > 0
+        steady = ((size_m[1:] == size_m[:-1]) | ~(known[1:] | known[:-1])).all(axis=1)
         steady[self.start[1:-1] - 1] = True
-        return None if steady.all() else np.where(size_m > 0, size_m, np.nan)
+        return None if steady.all() else np.where(known, size_m, np.nan)
 
     def _completed(self, given: F64 | None, derive: Callable[[], F64]) -> F64:
         if given is None:
@@ -95,6 +96,8 @@ class Tracks:
 def group_rows(track: I64, ids: Sequence[str] | None, frame: I64, where: Where) -> Tracks:
     """`track` holds codes into `ids`, or without them the ids themselves. There must be rows."""
     if ids is not None:
+        used, track = places_among_distinct(track)
+        ids = [ids[code] for code in used.tolist()]
         ranked = sorted(range(len(ids)), key=lambda code: _natural(ids[code]))
         track, names = np.argsort(ranked)[track], [ids[code] for code in ranked]
     order, same = None, track[1:] == track[:-1]
@@ -113,6 +116,12 @@ def group_rows(track: I64, ids: Sequence[str] | None, frame: I64, where: Where) 
     codes = track[start[:-1]].tolist()
     found = [str(code) if ids is None else names[code] for code in codes]
     return Tracks(found, start, frame, order, where)
+
+
+def places_among_distinct(values: I64) -> tuple[I64, I64]:
+    """`np.unique` with the inverse, in a fraction of its memory."""
+    distinct = np.unique(values)
+    return distinct, np.searchsorted(distinct, values)
 
 
 def even_frames(number: I64, rate_hz: float, where: Where) -> tuple[I64, I64]:

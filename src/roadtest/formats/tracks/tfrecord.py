@@ -9,7 +9,7 @@ from pathlib import Path
 import google_crc32c
 
 from roadtest.base.errors import InputError
-from roadtest.base.files import reading, refuse_lfs_pointer
+from roadtest.base.files import check_size, reading, refuse_lfs_pointer
 
 MOST_BYTES = 1 << 28  # Of one record.
 _HEAD = struct.Struct("<Q4s")
@@ -35,8 +35,7 @@ def records(path: Path) -> Iterator[tuple[str, bytes]]:
                 if head.startswith(b"\x1f\x8b"):
                     raise InputError(f"{path}: this is compressed. Unpack it with gunzip.")
                 raise InputError(f"{where} is damaged, or this is no TFRecord. Download it again.")
-            if length > MOST_BYTES:
-                raise InputError(f"{where} is over {MOST_BYTES >> 20} MiB. Is it the right file?")
+            check_size(where, length, MOST_BYTES)
             content, check = file.read(length), file.read(4)
             if len(check) < 4:
                 raise InputError(f"{where} is cut off. Download or copy the file again.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -99,8 +100,10 @@ def measure_pairs(table: Any) -> dict[str, F64]:
 
 
 def _boxes(table: Any, suffix: str) -> list[F64]:
+    names = table if isinstance(table, Container) else ()
+
     def column(name: str) -> F64:
-        if name + suffix not in table:
+        if name + suffix not in names:
             raise InputError(
                 f"The pairs have no column {name + suffix!r}. Give x, y, vx, vy, length, width, "
                 "and yaw or else hx and hy, each ending in _i and in _j."
@@ -111,7 +114,7 @@ def _boxes(table: Any, suffix: str) -> list[F64]:
             raise InputError(f"Column {name + suffix!r} is not numeric. Give numbers.") from None
 
     with np.errstate(invalid="ignore"):
-        if "yaw" + suffix in table:
+        if "yaw" + suffix in names:
             yaw_rad = column("yaw")
             heading = [np.cos(yaw_rad), np.sin(yaw_rad)]
         else:
