@@ -14,6 +14,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from roadtest.base.arrays import I64, U8, Mask
+from roadtest.formats.pickle_opcodes import EXTENTS, operand, whole_number
 from roadtest.kernels.jit import inlined, kernel
 
 _MARK, _MEMOIZE, _GLOBAL, _FRAME, _NONE, _POP_MARK, _APPENDS = (
@@ -25,29 +26,20 @@ _MARK, _MEMOIZE, _GLOBAL, _FRAME, _NONE, _POP_MARK, _APPENDS = (
     + pickle.POP_MARK
     + pickle.APPENDS
 )
-_OTHER, _TEXT, _GET, _TAKES_MARK, _UNKNOWN = range(5)
-_COUNT_BYTES = {
-    pickletools.TAKEN_FROM_ARGUMENT1: 1,
-    pickletools.TAKEN_FROM_ARGUMENT4: 4,
-    pickletools.TAKEN_FROM_ARGUMENT4U: 4,
-    pickletools.TAKEN_FROM_ARGUMENT8U: 8,
-}
+_OTHER, _TEXT, _GET, _TAKES_MARK = range(4)
 _HEAD = 11  # The protocol, and one frame's opcode and length.
 
 
-def _opcode_table() -> I64:
-    """For each opcode: its kind, the bytes that follow it, and whether those count yet more."""
-    table = np.tile([_UNKNOWN, 0, 0], (256, 1))
+def _kinds() -> I64:
+    table = np.full(256, _OTHER)
     for opcode in pickletools.opcodes:
-        size = opcode.arg.n if opcode.arg else 0
-        if size != pickletools.UP_TO_NEWLINE and "PUT" not in opcode.name:
-            kind = _TEXT if "UNICODE" in opcode.name else _GET if "GET" in opcode.name else _OTHER
-            kind = _TAKES_MARK if pickletools.markobject in opcode.stack_before else kind
-            table[ord(opcode.code)] = kind, _COUNT_BYTES.get(size, size), size < 0
+        kind = _TEXT if "UNICODE" in opcode.name else _GET if "GET" in opcode.name else _OTHER
+        takes_mark = pickletools.markobject in opcode.stack_before
+        table[ord(opcode.code)] = _TAKES_MARK if takes_mark else kind
     return table
 
 
-_OPCODES = _opcode_table()
+_KINDS = _kinds()
 
 
 def without_lists(data: bytes, attributes: Iterable[str]) -> bytes:
@@ -59,7 +51,7 @@ def without_lists(data: bytes, attributes: Iterable[str]) -> bytes:
         return data
     thinned, kept = np.empty(len(data) + _HEAD, np.uint8), np.empty(len(data), np.bool_)
     end = _thin(
-        np.frombuffer(data, np.uint8), np.array([*marks, len(data)]), _OPCODES, kept, thinned
+        np.frombuffer(data, np.uint8), np.array([*marks, len(data)]), EXTENTS, _KINDS, kept, thinned
     )
     if end < 0:
         return data
@@ -74,25 +66,20 @@ def _append(data: U8, start: int, end: int, thinned: U8, used: int) -> int:
 
 
 @kernel
-def _thin(data: U8, marks: I64, opcodes: I64, kept: Mask, thinned: U8) -> int:
+def _thin(data: U8, marks: I64, extents: I64, kinds: I64, kept: Mask, thinned: U8) -> int:
     """In an emptied list only text and classes are made. Each object keeps its memo number."""
     at, used, memos, upcoming = 2, _HEAD, 0, 0
     depth = 0  # Of marks, within a list that is being emptied.
     shared, before, last = False, (0, 0), (0, 0)
     while at < len(data):
         code = data[at]
-        kind, end = opcodes[code, 0], at + 1 + opcodes[code, 1]
-        if kind == _UNKNOWN or end > len(data) or used + 2 > len(thinned):
+        kind, (value, end) = kinds[code], operand(data, at, extents)
+        if end > len(data) or used + 2 > len(thinned):
             return -1
-        number = 0
-        if opcodes[code, 2] or (kind == _GET and not depth):
-            for byte in range(end - 1, at, -1):
-                number = min(number * 256 + int(data[byte]), len(data))
-            end += number * opcodes[code, 2]
-        if end > len(data) or (
-            kind == _GET and not depth and (number >= memos or not kept[number])
-        ):
-            return -1
+        if kind == _GET and not depth:
+            number = whole_number(data, value, end)
+            if number >= memos or not kept[number]:
+                return -1
         if code == _MEMOIZE:
             kept[memos], thinned[used] = shared or not depth, code
             memos, used = memos + 1, used + 1

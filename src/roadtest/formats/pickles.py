@@ -12,6 +12,7 @@ import functools
 import gc
 import io
 import lzma
+import mmap
 import pickle
 import struct
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -24,6 +25,7 @@ import numpy as np
 from roadtest.base.arrays import Array
 from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import reading, refuse_lfs_pointer
+from roadtest.formats.pickle_opcodes import check_sizes
 
 T = TypeVar("T")
 Names = Callable[[str], Any]  # The stand-in for a name, or None if it is not allowed.
@@ -141,7 +143,16 @@ class _Unpickler(pickle.Unpickler):
 
 def unpickle(file: IO[bytes], path: Path, names: Names, ids: list[Holder] | None = None) -> Any:
     """The next pickle in a file. What it keeps outside itself is a `Holder`, also put in `ids`."""
-    start, ids = file.tell(), [] if ids is None else ids
+    if isinstance(file, io.BytesIO):
+        check_sizes(file.getvalue(), file.tell())
+    else:
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            check_sizes(data, file.tell())
+    return _unpickled(file, path, names, [] if ids is None else ids)
+
+
+def _unpickled(file: IO[bytes], path: Path, names: Names, ids: list[Holder]) -> Any:
+    start = file.tell()
     with contextlib.suppress(_HasTextError):
         return _Unpickler(file, path, names, ids, text=False).load()
     file.seek(start)
@@ -188,15 +199,16 @@ def load(
 
 def _content(path: Path, allowed: Collection[str], unused: Collection[str]) -> Any:
     with expecting_whole(path):
-        data = _unpacked(path)
+        data, names = unpacked(path), dict.fromkeys(allowed, Holder).get
         if unused:  # Its kernel starts numba.
             from roadtest.formats.pickle_thinning import without_lists
 
-            data = without_lists(data, unused)
-        return unpickle(io.BytesIO(data), path, dict.fromkeys(allowed, Holder).get)
+            if (thinned := without_lists(data, unused)) is not data:  # Its sizes are sound.
+                return _unpickled(io.BytesIO(thinned), path, names, [])
+        return unpickle(io.BytesIO(data), path, names)
 
 
-def _unpacked(path: Path) -> bytes:
+def unpacked(path: Path) -> bytes:
     with reading(path):
         too_large = path.stat().st_size > MOST_BYTES
         data = b"" if too_large else path.read_bytes()
@@ -264,11 +276,13 @@ def array_of(value: Any, fetch: Callable[[Any], Any] = lambda raw: raw) -> Array
     return np.frombuffer(bytes_of(fetch(raw)), _dtype_of(dtype)).reshape(shape, order=order)
 
 
-def stacked(values: Sequence[Any]) -> Array | None:
+def stacked(values: Sequence[Any], most_bytes: int = MOST_BYTES) -> Array | None:
     """Arrays as one, without making each, if all were pickled alike."""
     try:
         _, shapes, dtypes, by_column, raws = zip(*[value.state for value in values])
         if any(by_column) or len({*zip(shapes, dtypes, map(len, raws))}) > 1:
+            return None
+        if len(raws) * len(raws[0]) > most_bytes:
             return None
         return np.frombuffer(b"".join(raws), _dtype_of(dtypes[0])).reshape(len(raws), *shapes[0])
     except MISMATCHES:

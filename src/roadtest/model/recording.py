@@ -149,7 +149,22 @@ class Recording:
 
     def of_states(self, rows: I64) -> Recording:
         """Only these states, given in ascending order. Tracks that are left empty go."""
-        counts = np.bincount(self.track[rows], minlength=len(self.ids))
+        sizes_m = self.state_size_lwh_m
+        return replace(
+            self,
+            track_start=starts_of(np.bincount(self.track[rows], minlength=len(self.ids))),
+            frame=self.frame[rows],
+            position_m=self.position_m.take(rows, axis=0),
+            yaw_rad=self.yaw_rad[rows],
+            velocity_mps=self.velocity_mps.take(rows, axis=0),
+            z_m=None if self.z_m is None else self.z_m[rows],
+            state_size_lwh_m=None if sizes_m is None else sizes_m.take(rows, axis=0),
+        ).without_empty_tracks()
+
+    def without_empty_tracks(self) -> Recording:
+        counts = np.diff(self.track_start)
+        if counts.all():
+            return self
         kept = np.flatnonzero(counts)
         renumbered = np.where(counts > 0, np.cumsum(counts > 0) - 1, -1)
         ego, focus = self.ego_track, self.focus
@@ -161,7 +176,6 @@ class Recording:
                 focus.difficulty[predicted >= 0],
                 interesting[interesting >= 0],
             )
-        sizes_m = self.state_size_lwh_m
         return replace(
             self,
             ids=[self.ids[track] for track in kept.tolist()],
@@ -169,12 +183,6 @@ class Recording:
             kind=self.kind[kept],
             size_lwh_m=self.size_lwh_m[kept],
             track_start=starts_of(counts[kept]),
-            frame=self.frame[rows],
-            position_m=self.position_m.take(rows, axis=0),
-            yaw_rad=self.yaw_rad[rows],
-            velocity_mps=self.velocity_mps.take(rows, axis=0),
-            z_m=None if self.z_m is None else self.z_m[rows],
-            state_size_lwh_m=None if sizes_m is None else sizes_m.take(rows, axis=0),
             ego_track=int(renumbered[ego]) if ego is not None and counts[ego] else None,
             focus=focus,
         )

@@ -39,12 +39,14 @@ class Dense:
         self, where: str, name: str, road_map: RoadMap | None, lights: Lights | None
     ) -> Recording:
         """Checked, and without the tracks that are never valid. Errors begin with `where`."""
-        track, frame = np.nonzero(self.valid)
-        states = self.states[self.valid]
-        self._check(where, track, frame, states)
-        own_m = np.where(states[:, SIZE] > 0, states[:, SIZE], np.nan)
-        size_m = self._median_sizes(track, frame, own_m)
-        varies = not np.array_equal(own_m, size_m[track], equal_nan=True)
+        rows, counts = np.flatnonzero(self.valid), np.count_nonzero(self.valid, axis=1)
+        frame = rows - np.repeat(np.arange(len(counts)) * len(self.time_us), counts)
+        by_field = self.states.reshape(-1, len(FIELDS)).T
+        contiguous = by_field.flags.c_contiguous  # `take` would first copy any other.
+        fields = by_field.take(rows, axis=1) if contiguous else by_field.T.take(rows, axis=0).T
+        self._check(where, rows, fields)
+        own_m = np.where(fields[SIZE] > 0, fields[SIZE], np.nan)
+        size_m, varies = _median_sizes(own_m, rows, counts, len(self.time_us))
         even = np.all(np.abs(np.diff(self.time_us) - STEP_US) < STEP_US / 2)
         even = even and abs(np.ptp(self.time_us) / STEP_US - len(self.time_us) + 1) <= (
             _JITTER * len(self.time_us)
@@ -55,40 +57,34 @@ class Dense:
             labels=self.labels,
             kind=kinds_of(self.types or self.labels),
             size_lwh_m=size_m,
-            track_start=starts_of(self.valid.sum(axis=1)),
+            track_start=starts_of(counts),
             frame_us=self.time_us,
             frame=frame,
-            position_m=states[:, XY],
-            yaw_rad=states[:, YAW],
-            velocity_mps=states[:, VELOCITY],
-            z_m=states[:, Z],
-            state_size_lwh_m=own_m if varies else None,
+            position_m=np.column_stack(tuple(fields[XY])),
+            yaw_rad=fields[YAW].copy(),
+            velocity_mps=np.column_stack(tuple(fields[VELOCITY])),
+            z_m=fields[Z].copy(),
+            state_size_lwh_m=np.column_stack(tuple(own_m)) if varies else None,
             ego_track=self.ego,
             road_map=road_map,
             lights=lights,
             focus=self.focus,
             nominal_step_us=STEP_US if even else None,
         )
-        return whole.of_states(np.arange(len(frame)))
+        return whole.without_empty_tracks()
 
-    def _median_sizes(self, track: I64, frame: I64, own_m: F64) -> F64:
-        sizes_m = np.full((*self.valid.shape, 3), np.nan)
-        sizes_m[track, frame] = own_m
-        sizes_m.sort(axis=1)
-        middle = np.maximum((sizes_m > 0).sum(axis=1, keepdims=True) - 1, 0) // 2
-        return np.take_along_axis(sizes_m, middle, axis=1)[:, 0]
-
-    def _check(self, where: str, track: I64, frame: I64, states: F64) -> None:
+    def _check(self, where: str, rows: I64, fields: F64) -> None:
         if not len(self.time_us) or np.any(np.diff(self.time_us) <= 0):
             raise InputError(f"{where}: its timestamps are missing or do not ascend. Correct them.")
-        bad = ~(np.abs(states) < FARTHEST)
-        bad[:, SIZE] &= ~np.isnan(states[:, SIZE])
-        if bad.any():
-            row, column = np.argwhere(bad)[0]
-            raise InputError(
-                f"{where}: {FIELDS[column]} of track {shortened(self.ids[track[row]])} is "
-                f"{states[row, column]} at step {frame[row]}. Correct it, or mark the step invalid."
-            )
+        if not (-FARTHEST < fields.min(initial=0) and fields.max(initial=0) < FARTHEST):
+            bad = ~(np.abs(fields) < FARTHEST)
+            bad[SIZE] &= ~np.isnan(fields[SIZE])
+            for row, field in np.argwhere(bad.T)[:1]:
+                track, step = divmod(int(rows[row]), len(self.time_us))
+                raise InputError(
+                    f"{where}: {FIELDS[field]} of track {shortened(self.ids[track])} is "
+                    f"{fields[field, row]} at step {step}. Correct it, or mark the step invalid."
+                )
         named = [] if self.ego is None else [self.ego]
         if self.focus is not None:
             named += self.focus.to_predict.tolist()
@@ -98,6 +94,19 @@ class Dense:
             raise InputError(
                 f"{where}: its ego or a track to predict is not one of its tracks. Correct that."
             )
+
+
+def _median_sizes(own_m: F64, rows: I64, counts: I64, steps: int) -> tuple[F64, bool]:
+    """(K, 3) from (3, N) sizes with NaN, and whether any track's differ."""
+    sizes_m = np.full((3, len(counts) * steps), np.nan)
+    for all_m, seen_m in zip(sizes_m, own_m):
+        all_m[rows] = seen_m
+    sizes_m = sizes_m.reshape(3, len(counts), steps)
+    sizes_m.sort(axis=2)
+    known = np.count_nonzero(sizes_m > 0, axis=2)
+    axis, track, last = np.arange(3)[:, None], np.arange(len(counts)), np.maximum(known - 1, 0)
+    steady = (known == 0) | ((known == counts) & (sizes_m[..., 0] == sizes_m[axis, track, last]))
+    return sizes_m[axis, track, last // 2].T.copy(), not steady.all()
 
 
 def microseconds(where: str, time_s: Array) -> I64:
@@ -110,7 +119,7 @@ def focus_of(
     ids: Sequence[str], current: int, to_predict: Sequence[tuple[int, int]], named: Sequence[str]
 ) -> Focus:
     """From pairs of track and difficulty, and the ids of the tracks of interest."""
-    tracks, difficulty = np.array(to_predict, np.int64).reshape(-1, 2).T
+    tracks, difficulty = np.array(to_predict, np.int64).reshape(-1, 2).T.copy()
     of_interest = positions_in(ids, named)
     return Focus(current, tracks, difficulty, of_interest[of_interest >= 0])
 

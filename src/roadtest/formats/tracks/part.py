@@ -21,6 +21,7 @@ class Part:
     files: tuple[Path, ...]
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # The reader's own.
     alone: bool = True  # Whether it is its dataset's only part.
+    with_kernels: bool = False  # Whether its user starts numba anyway, so that a reader may.
 
 
 def parts_by_file(reader: str, format: str, files: Sequence[Path]) -> list[Part]:

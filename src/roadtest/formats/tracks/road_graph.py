@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
-from roadtest.base.arrays import F64, U8, ranges, starts_of
+from roadtest.base.arrays import F64, I64, U8, ranges, starts_of
 from roadtest.base.errors import InputError, shortened
 from roadtest.formats.tracks.dense import FARTHEST
 from roadtest.geometry.shapes import Shapes
@@ -41,7 +43,11 @@ MEANINGS: dict[int, tuple[Layer | None, Style]] = {
     20: (Layer.DRIVEWAY, Style.UNKNOWN),
 }
 NO_POINTS = np.empty((0, 3))
+SIGN = len(Layer)
 _JOINED_M = 0.05
+_LANE, _AREA, _LINE, _SIGN = range(4)
+_SORTS = np.full(SIGN + 1, _AREA)
+_SORTS[[*LANE_LAYERS]], _SORTS[[*LINE_LAYERS]], _SORTS[SIGN] = _LANE, _LINE, _SIGN
 
 
 @dataclass(eq=False)  # A frozen one takes several times as long to make.
@@ -58,77 +64,152 @@ class Feature:
     right: Sequence[str] = ()
 
 
+class Columns(Protocol):
+    """Features, of which some are asked for at once: all lanes, other areas, lines or signs."""
+
+    ids: list[str]
+    layer: U8  # Or `SIGN`.
+    style: U8
+
+    def points(self, rows: I64) -> Shapes:
+        """One chain each, with heights."""
+
+    def outlines(self, lanes: I64) -> Shapes:
+        """The same. A chain may be empty."""
+
+    def speed_limit_mps(self, lanes: I64) -> F64: ...
+
+    def links(self, rows: I64, field: str) -> tuple[list[str], I64]:
+        """The ids in that field of `Feature`, and how many each has."""
+
+
+class _Listed:
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self._features, self.ids = features, [one.id for one in features]
+        self.layer, self.style = codes_of([(one.layer, one.style) for one in features])
+
+    def _each(self, rows: I64, field: str) -> list[Any]:
+        return [getattr(self._features[row], field) for row in rows.tolist()]
+
+    def points(self, rows: I64) -> Shapes:
+        return _chains(self._each(rows, "points_m"))
+
+    def outlines(self, lanes: I64) -> Shapes:
+        return _chains([NO_POINTS if m is None else m for m in self._each(lanes, "outline_m")])
+
+    def speed_limit_mps(self, lanes: I64) -> F64:
+        return np.array(self._each(lanes, "speed_limit_mps"), np.float64)
+
+    def links(self, rows: I64, field: str) -> tuple[list[str], I64]:
+        lists = self._each(rows, field)
+        return [key for keys in lists for key in keys], np.array([*map(len, lists)], np.int64)
+
+
+def codes_of(meanings: Sequence[tuple[Layer | None, Style]]) -> U8:
+    """(2, N) layers and styles."""
+    layers = [SIGN if layer is None else layer for layer, _ in meanings]
+    return np.array([layers, [style for _, style in meanings]], np.uint8)
+
+
+def first_points(shapes: Shapes) -> F64:
+    """(N, 3) of the chains that have any."""
+    first = shapes.point_start[:-1][np.diff(shapes.point_start) > 0]
+    return _points_at(shapes, first)
+
+
 def map_of(where: str, name: str, features: Sequence[Feature]) -> RoadMap | None:
+    return map_of_columns(where, name, _Listed(features))
+
+
+def map_of_columns(where: str, name: str, features: Columns) -> RoadMap | None:
     """Where the file links no lanes, a lane leads to those that begin where it ends.
 
     Links to features that are not in the file are left out.
     """
-    if not features:
+    if not features.ids:
         return None
-    _check(where, features)
-    signs = [one for one in features if one.layer is None and len(one.points_m)]
-    lines = [one for one in features if one.layer in LINE_LAYERS]
-    areas = [one for one in features if one.layer is not None and one.layer not in LINE_LAYERS]
-    row = {one.id: index for index, one in enumerate(areas)}
+    sort = _SORTS[features.layer]
+    lanes, others, lines, signs = (np.flatnonzero(sort == one) for one in range(4))
+    areas = np.flatnonzero(sort < _LINE)
+    is_lane = sort[areas] == _LANE
+    lane_rows = np.flatnonzero(is_lane)
 
-    def links(owners: Sequence[Feature], field: str) -> Links:
-        named = (getattr(one, field) for one in owners)
-        return Links.of_lists(
-            [keys and [row[key] for key in dict.fromkeys(keys) if key in row] for keys in named]
-        )
+    def ids_of(rows: I64) -> list[str]:
+        return [features.ids[row] for row in rows.tolist()]
 
-    outlines = [one.outline_m if one.layer in LANE_LAYERS else one.points_m for one in areas]
-    centers = [one.points_m if one.layer in LANE_LAYERS else NO_POINTS for one in areas]
-    road_map = RoadMap(
+    def checked(shapes_of: Callable[[I64], Shapes], rows: I64) -> Shapes:
+        shapes = shapes_of(rows)
+        if (bad := _first_unsound(shapes)) is not None:
+            raise InputError(
+                f"{where}: a point of map feature {shortened(features.ids[rows[bad]])} is not a "
+                "place in metres. Correct it, or remove the feature."
+            )
+        return shapes
+
+    ids = ids_of(areas)
+    row_of = dict(zip(ids, range(len(ids))))
+
+    def links(named: tuple[list[str], I64], owners: I64, count: int) -> Links:
+        keys, counts = named
+        target = np.fromiter(map(row_of.get, keys, itertools.repeat(-1)), np.int64, len(keys))
+        source = np.repeat(owners, counts)
+        _, once = np.unique(source * (len(ids) + 1) + target, return_index=True)
+        once = np.sort(once[target[once] >= 0])
+        return Links(np.searchsorted(source[once], np.arange(count + 1)), target[once])
+
+    centers, stop_signs = checked(features.points, lanes), None
+    if len(signs):
+        places = checked(features.points, signs)
+        if len(signs := signs[np.diff(places.point_start) > 0]):
+            guarded = links(features.links(signs, "exits"), np.arange(len(signs)), len(signs))
+            stop_signs = StopSigns(ids_of(signs), first_points(places), guarded)
+    outlines = Shapes.joined(checked(features.outlines, lanes), checked(features.points, others))
+    limit_mps = np.full(len(areas), np.nan)
+    limit_mps[lane_rows] = features.speed_limit_mps(lanes)
+    exits, entries = features.links(lanes, "exits"), features.links(lanes, "entries")
+    if any(exits[0]) or any(entries[0]):
+        named = exits, entries, features.links(lanes, "left"), features.links(lanes, "right")
+        successors, predecessors, *beside = (links(one, lane_rows, len(ids)) for one in named)
+    else:
+        successors, beside = _joined(centers, lane_rows, len(ids)), []
+        predecessors = successors.reversed()
+    shapes = checked(features.points, lines)
+    return RoadMap(
         name=name,
-        ids=[one.id for one in areas],
-        layer=_codes(areas, "layer"),
-        areas=_rings(outlines),
-        center_lines=_chains(centers),
-        speed_limit_mps=np.array([one.speed_limit_mps for one in areas], np.float64),
-        lines=Lines(
-            [one.id for one in lines],
-            _codes(lines, "layer"),
-            _chains([one.points_m for one in lines]),
-            _codes(lines, "style"),
+        ids=ids,
+        layer=features.layer[areas],
+        areas=_rings(outlines, np.argsort(np.concatenate([lanes, others]))),
+        center_lines=Shapes(
+            np.arange(len(ids) + 1),
+            centers.point_start[starts_of(is_lane)],
+            centers.points_m,
+            centers.z_m,
         ),
-        style=_codes(areas, "style"),
-        stop_signs=StopSigns(
-            [one.id for one in signs],
-            np.array([one.points_m[0] for one in signs]),
-            links(signs, "exits"),
-        )
-        if signs
-        else None,
-    )
-    if not any(one.exits or one.entries for one in areas):
-        successors = _joined(centers)
-        return replace(road_map, successors=successors, predecessors=successors.reversed())
-    return replace(
-        road_map,
-        successors=links(areas, "exits"),
-        predecessors=links(areas, "entries"),
-        left_neighbors=links(areas, "left"),
-        right_neighbors=links(areas, "right"),
+        speed_limit_mps=limit_mps,
+        lines=Lines(ids_of(lines), features.layer[lines], shapes, features.style[lines]),
+        successors=successors,
+        predecessors=predecessors,
+        style=features.style[areas],
+        left_neighbors=beside[0] if beside else None,
+        right_neighbors=beside[1] if beside else None,
+        stop_signs=stop_signs,
     )
 
 
-def _check(where: str, features: Sequence[Feature]) -> None:
-    def sound(some: Sequence[Feature]) -> bool:
-        outlines = [one.outline_m for one in some if one.outline_m is not None]
-        points_m = np.concatenate([one.points_m for one in some] + outlines)
-        return bool(np.all(np.abs(points_m) < FARTHEST))
-
-    if not sound(features):
-        bad = next(one for one in features if not sound([one]))
-        raise InputError(
-            f"{where}: a point of map feature {shortened(bad.id)} is not a place in metres. "
-            "Correct it, or remove the feature."
-        )
+def _first_unsound(shapes: Shapes) -> int | None:
+    parts = [values for values in (shapes.points_m, shapes.z_m) if values is not None]
+    if all(-FARTHEST < part.min(initial=0) and part.max(initial=0) < FARTHEST for part in parts):
+        return None
+    point = np.argmin((np.abs(np.column_stack(parts)) < FARTHEST).all(axis=1))
+    return int(np.searchsorted(shapes.point_start, point, "right")) - 1
 
 
-def _codes(features: Sequence[Feature], field: str) -> U8:
-    return np.fromiter([getattr(one, field) for one in features], np.uint8)
+def _points_at(shapes: Shapes, rows: I64) -> F64:
+    points_m = np.zeros((len(rows), 3))
+    points_m[:, :2] = shapes.points_m.take(rows, axis=0)
+    if shapes.z_m is not None:
+        points_m[:, 2] = shapes.z_m[rows]
+    return points_m
 
 
 def _chains(chains: Sequence[F64]) -> Shapes:
@@ -141,23 +222,25 @@ def _chains(chains: Sequence[F64]) -> Shapes:
     )
 
 
-def _rings(outlines: Sequence[F64 | None]) -> Shapes:
-    rings = [
-        ring if ring[0].tolist() == ring[-1].tolist() else np.concatenate([ring, ring[:1]])
-        for ring in outlines
-        if ring is not None and len(ring) > 2
-    ]
-    filled = [ring is not None and len(ring) > 2 for ring in outlines]
-    return replace(_chains(rings), chain_start=starts_of(filled))
+def _rings(outlines: Shapes, order: I64) -> Shapes:
+    """In that order and closed. One of under three points has no chain."""
+    first, end = outlines.point_start[order], outlines.point_start[order + 1]
+    filled = end - first > 2
+    first, end = first[filled], end[filled]
+    is_open = (_points_at(outlines, first) != _points_at(outlines, end - 1)).any(axis=1)
+    start, (_, rows) = starts_of(end - first + is_open), ranges(first, end + is_open)
+    rows[start[1:][is_open] - 1] = first[is_open]
+    z_m = None if outlines.z_m is None else outlines.z_m[rows]
+    return Shapes(starts_of(filled), start, outlines.points_m.take(rows, axis=0), z_m)
 
 
-def _joined(centers: Sequence[F64]) -> Links:
-    lanes = np.flatnonzero([len(center) > 0 for center in centers])
-    ends_m = np.array([centers[row][[0, -1]] for row in lanes.tolist()]).reshape(-1, 2, 3)
-    first, last = ends_m[:, 0], ends_m[:, 1]
+def _joined(centers: Shapes, rows: I64, count: int) -> Links:
+    """`rows` are the lanes' among `count` areas."""
+    drawn = np.diff(centers.point_start) > 0
+    first, last = first_points(centers), _points_at(centers, centers.point_start[1:][drawn] - 1)
     order = np.argsort(first[:, 0], kind="stable")
     begin, end = np.searchsorted(first[order, 0], [last[:, 0] - _JOINED_M, last[:, 0] + _JOINED_M])
     source, place = ranges(begin, end)
-    target = order[place]
+    target, lanes = order[place], rows[drawn]
     near = (np.linalg.norm(first[target] - last[source], axis=1) < _JOINED_M) & (source != target)
-    return Links.of_pairs(len(centers), lanes[source[near]], lanes[target[near]])
+    return Links.of_pairs(count, lanes[source[near]], lanes[target[near]])

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, Array, positions_in
+from roadtest.base.arrays import F64, I64, coded, positions_in, starts_of
 from roadtest.base.errors import InputError, shortened
 from roadtest.formats import pickles
+from roadtest.formats.pickle_columns import Column, Loaded, check_count, required
 from roadtest.formats.tracks import dense
 from roadtest.formats.tracks.part import Part, parts_by_file
-from roadtest.formats.tracks.road_graph import MEANINGS, Feature, map_of
+from roadtest.formats.tracks.road_graph import (
+    MEANINGS,
+    SIGN,
+    codes_of,
+    first_points,
+    map_of_columns,
+)
+from roadtest.geometry.shapes import Shapes
 from roadtest.model.lights import Light, Lights
 from roadtest.model.recording import Focus, Recording
 from roadtest.model.road_map import LANE_LAYERS, Layer, RoadMap, Style
@@ -44,12 +53,24 @@ TYPES = {
     "SPEED_BUMP": MEANINGS[19],
     "DRIVEWAY": MEANINGS[20],
 }
-_STATES: dict[str | None, Light] = {
+_STATES: dict[str, Light] = {
     **{f"LANE_STATE_{light.name}": light for light in Light},
     "TRAFFIC_LIGHT_RED": Light.STOP,
     "TRAFFIC_LIGHT_YELLOW": Light.CAUTION,
     "TRAFFIC_LIGHT_GREEN": Light.GO,
-    None: Light.UNSEEN,
+    "": Light.UNSEEN,
+}
+_FIELDS = {
+    "valid": slice(len(dense.FIELDS), None),
+    "position": dense.XYZ,
+    **{key: slice(row, row + 1) for row, key in enumerate(dense.FIELDS) if 3 <= row <= dense.YAW},
+    "velocity": dense.VELOCITY,
+}
+_LINKS = {
+    "entries": "entry_lanes",
+    "exits": "exit_lanes",
+    "left": "left_neighbor",
+    "right": "right_neighbor",
 }
 # Only summaries, which we do not read, hold these.
 _ALLOWED = ("builtins.int", "builtins.set", "__builtin__.long", "__builtin__.set")
@@ -72,8 +93,23 @@ def _mapped(path: Path) -> list[Path]:
 
 def read(part: Part) -> Iterator[Recording]:
     path = part.files[0]
+    yield (part.with_kernels and _scanned(path)) or _loaded(path)
+
+
+def _scanned(path: Path) -> Recording | None:
+    """None where only loading can tell what the file holds, or what is wrong with it."""
+    from roadtest.formats.pickle_scan import UnusualError, scanned
+
+    with pickles.expecting_whole(path):
+        content = pickles.unpacked(path)
+    with contextlib.suppress(UnusualError, *pickles.MISMATCHES):
+        return _recording(str(path), scanned(content, _ALLOWED))
+    return None
+
+
+def _loaded(path: Path) -> Recording:
     try:
-        recording = pickles.load(path, _ALLOWED, lambda scenario: _recording(str(path), scenario))
+        return pickles.load(path, _ALLOWED, lambda found: _recording(str(path), Loaded([found])))
     except InputError:
         raise
     except pickles.MISMATCHES as error:
@@ -81,128 +117,134 @@ def read(part: Part) -> Iterator[Recording]:
         raise InputError(
             f"{path}: this is not a ScenarioNet scenario ({shortened(cause)}). Convert it again."
         ) from None
-    yield recording
 
 
-def _recording(where: str, scenario: dict[str, Any]) -> Recording:
-    metadata, tracks = scenario["metadata"], list(scenario["tracks"].values())
-    name, ids = _text(scenario["id"]), [_text(key) for key in scenario["tracks"]]
-    time_us = dense.microseconds(where, _array(metadata["ts"]).ravel())
-
-    def column(key: str, width: int) -> F64:
-        values = np.zeros((len(tracks), len(time_us), width))
-        alike = pickles.stacked([track["state"].get(key) for track in tracks])
-        if alike is not None and alike.shape[:2] == values.shape[:2] and alike.size:
-            alike = alike.reshape(*values.shape[:2], -1)[..., :width]
-            values[..., : alike.shape[2]] = alike
-            return values
-        for row, track in zip(values, tracks):
-            if key in track["state"] or key not in dense.FIELDS[dense.SIZE]:
-                own = _array(track["state"][key])
-                if len(own) != len(row):
-                    raise ValueError(f"a track's {key} has {len(own)} steps, not {len(row)}")
-                own = own.reshape(len(row), -1)[:, :width]
-                row[:, : own.shape[1]] = own
-        return values
-
-    widths = {"position": 3, "length": 1, "width": 1, "height": 1, "heading": 1, "velocity": 2}
+def _recording(where: str, scenario: Column) -> Recording:
+    metadata, (name,) = required(scenario, "metadata"), required(scenario, "id").texts()
+    keys, tracks = required(scenario, "tracks").entries()
+    ids, state, types = keys.texts(), required(tracks, "state"), required(tracks, "type")
+    time_us = dense.microseconds(where, _times(required(metadata, "ts")))
+    check_count(len(ids) * len(time_us))
+    # A field's values lie side by side, which is how they are both written and read.
+    values = np.zeros((len(dense.FIELDS) + 1, len(ids) * len(time_us)))
+    for key, fields in _FIELDS.items():
+        _fill(values[fields].T, state, key, len(time_us))
+    values = values.reshape(len(values), len(ids), len(time_us))
+    is_nuscenes, ego = metadata.get("dataset").texts() == ["nuscenes"], metadata.get("sdc_id")
     # nuScenes' converter leaves the heading of a lane where its height should be.
-    columns = 2 if str(metadata.get("dataset")) == "nuscenes" else 3
-    features = [_feature(key, one, columns) for key, one in scenario["map_features"].items()]
-    road_map = map_of(where, name, features)
-    ego = metadata.get("sdc_id")
+    features = _Features(required(scenario, "map_features"), heights=not is_nuscenes)
+    road_map = map_of_columns(where, name, features)
     table = dense.Dense(
         ids,
-        [_text(track.get("metadata", {}).get("label", track["type"])) for track in tracks],
+        tracks.get("metadata").get("label").otherwise(types).texts(),
         time_us,
-        column("valid", 1)[..., 0] > 0,
-        np.concatenate([column(key, width) for key, width in widths.items()], axis=-1),
-        None if ego is None else int(positions_in(ids, [_text(ego)])[0]),
-        _focus(ids, metadata, len(time_us)),
-        [_text(track["type"]) for track in tracks],
+        values[-1] > 0,
+        values[:-1].transpose(1, 2, 0),
+        int(positions_in(ids, ego.texts())[0]) if ego.present()[0] else None,
+        # nuScenes' prediction samples have 2 s of history.
+        _focus(ids, metadata, min(20 if is_nuscenes else 10, len(time_us) - 1)),
+        types.texts(),
     )
-    lights = _lights(scenario.get("dynamic_map_states") or {}, time_us, road_map)
+    lights = _lights(scenario.get("dynamic_map_states"), time_us, road_map)
     return table.recording(where, name, road_map, lights)
 
 
-def _focus(ids: Sequence[str], metadata: dict[str, Any], steps: int) -> Focus | None:
-    asked, current = metadata.get("tracks_to_predict") or {}, metadata.get("current_time_index")
-    if current is None and not asked:
+def _times(column: Column) -> F64:
+    given = column.tables()
+    given.fill(time_s := np.zeros((given.counts[0], 1)))
+    return time_s[:, 0]
+
+
+def _fill(out: F64, state: Column, key: str, steps: int) -> None:
+    """Only sizes may be absent."""
+    column = state.get(key) if key in dense.FIELDS[dense.SIZE] else required(state, key)
+    tables, present = column.tables(), column.present()
+    if len(wrong := tables.counts[present & (tables.counts != steps)]):
+        raise ValueError(f"a track's {key} has {wrong[0]} steps, not {steps}")
+    if present.all():
+        tables.fill(out)
+    else:
+        tables.fill(some := np.zeros((present.sum() * steps, out.shape[1])))
+        out[np.repeat(present, steps)] = some
+
+
+def _focus(ids: Sequence[str], metadata: Column, usual_step: int) -> Focus | None:
+    keys, asked = metadata.get("tracks_to_predict").entries()
+    tracks, current = positions_in(ids, keys.texts()).tolist(), metadata.get("current_time_index")
+    if not current.present()[0] and not tracks:
         return None
-    if current is None:  # nuScenes' prediction samples have 2 s of history.
-        current = min(20 if str(metadata.get("dataset")) == "nuscenes" else 10, steps - 1)
-    tracks = positions_in(ids, [_text(key) for key in asked]).tolist()
-    levels = [int(pickles.number_of(one.get("difficulty", 0))) for one in asked.values()]
-    named = _names(metadata.get("objects_of_interest"))
-    return dense.focus_of(ids, int(pickles.number_of(current)), list(zip(tracks, levels)), named)
+    levels = [0 if math.isnan(one) else int(one) for one in asked.get("difficulty").numbers()]
+    step = int(current.numbers()[0]) if current.present()[0] else usual_step
+    named, _ = _names(metadata.get("objects_of_interest"))
+    return dense.focus_of(ids, step, list(zip(tracks, levels)), named)
 
 
-def _feature(key: Any, feature: dict[str, Any], columns: int) -> Feature:
-    name = _text(key)
-    layer, style = TYPES.get(feature["type"], MEANINGS[5])
-    if layer is None:
-        place_m = _points(feature["position"], columns)
-        return Feature(name, layer, style, place_m, exits=_names(feature.get("lane")))
-    if layer not in LANE_LAYERS:
-        shape = feature["polyline"] if "polyline" in feature else feature["polygon"]
-        return Feature(name, layer, style, _points(shape, columns))
-    outline, limit_kmh = feature.get("polygon"), feature.get("speed_limit_kmh")
-    return Feature(
-        name,
-        layer,
-        style,
-        _points(feature["polyline"], columns),
-        None if outline is None else _points(outline, columns),
-        np.nan if limit_kmh is None else pickles.number_of(limit_kmh) / 3.6 or np.nan,
-        entries=_names(feature.get("entry_lanes")),
-        exits=_names(feature.get("exit_lanes")),
-        left=_names(feature.get("left_neighbor")),
-        right=_names(feature.get("right_neighbor")),
-    )
+class _Features:
+    """As `road_graph.Columns`."""
+
+    def __init__(self, features: Column, *, heights: bool) -> None:
+        keys, self._features = features.entries()
+        self.ids, self._heights = keys.texts(), heights
+        code, types = coded(required(self._features, "type").texts())
+        self.layer, self.style = codes_of([TYPES.get(one, MEANINGS[5]) for one in types])[:, code]
+
+    def points(self, rows: I64) -> Shapes:
+        some = self._features.take(rows)
+        if len(rows) and self.layer[rows[0]] == SIGN:
+            return _shapes(required(some, "position"), self._heights)
+        points = some.get("polyline")
+        if not points.present().all():
+            is_lane = self.layer[rows[0]] in LANE_LAYERS
+            points = points if is_lane else points.otherwise(some.get("polygon"))
+            if not points.present().all():
+                raise KeyError("polyline" if is_lane else "polygon")
+        return _shapes(points, self._heights)
+
+    def outlines(self, lanes: I64) -> Shapes:
+        return _shapes(self._features.take(lanes).get("polygon"), self._heights)
+
+    def speed_limit_mps(self, lanes: I64) -> F64:
+        limit_mps = self._features.take(lanes).get("speed_limit_kmh").numbers() / 3.6
+        return np.where(limit_mps == 0, np.nan, limit_mps)
+
+    def links(self, rows: I64, field: str) -> tuple[list[str], I64]:
+        key = "lane" if len(rows) and self.layer[rows[0]] == SIGN else _LINKS[field]
+        return _names(self._features.take(rows).get(key))
 
 
-def _lights(lights: dict[str, Any], time_us: I64, road_map: RoadMap | None) -> Lights | None:
-    state = np.empty((len(time_us), len(lights)), np.uint8)
-    stop_m, lanes = np.full((len(lights), 3), np.nan), []
-    for column, light in enumerate(lights.values()):
-        names = pickles.items_of(light["state"]["object_state"])
-        if len(names) != len(time_us):
-            raise ValueError(f"a light has {len(names)} steps, not {len(time_us)}")
-        state[:, column] = [_STATES.get(name, Light.UNKNOWN) for name in names]
-        own = light.get("metadata", {})  # We write these two, which the format lacks.
-        state[own.get("unseen_steps", []), column] = Light.UNSEEN
-        if light.get("stop_point") is not None and own.get("placed", True):
-            stop_m[column] = _points(light["stop_point"], 3)[0]
-        lanes.append([] if light.get("lane") is None else [_text(light["lane"])])
-    ids = [_text(key) for key in lights]
-    return dense.lights_of(ids, lanes, stop_m, time_us, state, road_map)
+def _shapes(column: Column, heights: bool) -> Shapes:
+    tables = column.tables(points=True)
+    start = starts_of(tables.counts)
+    points_m, z_m = np.zeros((start[-1], 2)), np.zeros(start[-1])
+    tables.fill(points_m)
+    if heights:
+        tables.fill(z_m[:, None], 2)
+    return Shapes(np.arange(len(start)), start, points_m, z_m)
 
 
-def _text(value: Any) -> str:
-    return value if type(value) is str else str(pickles.number_of(value))
+def _names(column: Column) -> tuple[list[str], I64]:
+    """Of lists of ids, or of Waymo's records of neighbours, and how many each list has."""
+    items, counts = column.items()
+    return items.get("feature_id", or_itself=True).texts(), counts
 
 
-def _names(values: Any) -> list[str]:
-    """Ids, or Waymo's records of neighbours."""
-    if values is None or values == []:
-        return []
-    items = values if isinstance(values, (list, tuple)) else pickles.array_of(values).tolist()
-    ids = [item["feature_id"] if isinstance(item, dict) else item for item in items]
-    return [one if type(one) is str else _text(one) for one in ids if one is not None]
-
-
-def _array(value: Any) -> Array:
-    if not isinstance(value, (list, tuple)):
-        return pickles.array_of(value)
-    plain = (int, float, slice)
-    return np.array([pickles.number_of(v) if isinstance(v, plain) else _array(v) for v in value])
-
-
-def _points(value: Any, columns: int) -> F64:
-    given = _array(value)
-    if given.shape[1:] == (3,) and columns == 3:  # As nearly all are.
-        return given
-    given = (given if given.ndim > 1 else given.reshape(1, -1))[:, :columns]
-    points_m = np.zeros((len(given) if given.size else 0, 3))
-    points_m[:, : given.shape[1]] = given[: len(points_m)]
-    return points_m
+def _lights(column: Column, time_us: I64, road_map: RoadMap | None) -> Lights | None:
+    keys, lights = column.entries()
+    if not (ids := keys.texts()):
+        return None
+    names, counts = required(required(lights, "state"), "object_state").items()
+    if len(wrong := counts[counts != len(time_us)]):
+        raise ValueError(f"a light has {wrong[0]} steps, not {len(time_us)}")
+    code, seen = coded(names.texts())
+    state = np.array([_STATES.get(name, Light.UNKNOWN) for name in seen], np.uint8)[code]
+    state = state.reshape(len(ids), len(time_us))
+    own = lights.get("metadata")  # We write these two, which the format lacks.
+    unseen, counts = own.get("unseen_steps").items()
+    steps = [int(step) for step in unseen.numbers().tolist()]
+    state[np.repeat(np.arange(len(ids)), counts), np.array(steps, np.int64)] = Light.UNSEEN
+    stops, lanes = lights.get("stop_point"), lights.get("lane")
+    placed = np.flatnonzero(stops.present() & (own.get("placed").numbers() != 0))
+    stop_m = np.full((len(ids), 3), np.nan)
+    stop_m[placed] = first_points(_shapes(stops.take(placed), heights=True))
+    guarded = [[lane] if given else [] for lane, given in zip(lanes.texts(), lanes.present())]
+    return dense.lights_of(ids, guarded, stop_m, time_us, state.T, road_map)

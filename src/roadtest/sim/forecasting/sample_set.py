@@ -162,7 +162,8 @@ def _groups(parts: Sequence[Part]) -> Iterator[tuple[list[Part], list[tuple[int,
 
 
 def _pieces_of(part: Part, choice: Choice, content: Content) -> list[_Piece]:
-    return [_piece(recording, choice, content) for recording in read_part(part)]
+    recordings = read_part(replace(part, with_kernels=True))
+    return [_piece(recording, choice, content) for recording in recordings]
 
 
 def _piece(recording: Recording, choice: Choice, content: Content) -> _Piece:
