@@ -76,7 +76,7 @@ class Dense:
     def _check(self, where: str, rows: I64, fields: F64) -> None:
         if not len(self.time_us) or np.any(np.diff(self.time_us) <= 0):
             raise InputError(f"{where}: its timestamps are missing or do not ascend. Correct them.")
-        if not (-FARTHEST < fields.min(initial=0) and fields.max(initial=0) < FARTHEST):
+        if not (fields.min(initial=0) > -FARTHEST and fields.max(initial=0) < FARTHEST):
             bad = ~(np.abs(fields) < FARTHEST)
             bad[SIZE] &= ~np.isnan(fields[SIZE])
             for row, field in np.argwhere(bad.T)[:1]:

@@ -198,7 +198,7 @@ def map_of_columns(where: str, name: str, features: Columns) -> RoadMap | None:
 
 def _first_unsound(shapes: Shapes) -> int | None:
     parts = [values for values in (shapes.points_m, shapes.z_m) if values is not None]
-    if all(-FARTHEST < part.min(initial=0) and part.max(initial=0) < FARTHEST for part in parts):
+    if all(part.min(initial=0) > -FARTHEST and part.max(initial=0) < FARTHEST for part in parts):
         return None
     point = np.argmin((np.abs(np.column_stack(parts)) < FARTHEST).all(axis=1))
     return int(np.searchsorted(shapes.point_start, point, "right")) - 1
