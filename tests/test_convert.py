@@ -15,7 +15,7 @@ from support import command
 import roadtest
 from roadtest.base.errors import InputError
 from roadtest.base.files import locked
-from roadtest.benchmarks.convert import folder, run
+from roadtest.benchmarks.convert import folder
 from roadtest.formats.tracks.export_scene import Scene
 from roadtest.formats.tracks.lanelet2 import read_lanelet2
 from roadtest.formats.tracks.levelx import write_levelx
@@ -406,7 +406,7 @@ def test_what_is_not_ours_is_left_alone(tmp_path):
 def test_processes_write_the_same_files(tmp_path, monkeypatch):
     data = dataset(tmp_path / "data", *(replace(fork(), name=name) for name in "abc"))
     roadtest.convert(data, tmp_path / "one", to="scenarionet", workers=1)
-    monkeypatch.setattr(run, "_PARTS_FOR_PROCESSES", 2)
+    monkeypatch.setattr("roadtest.base.parallel._START_S", 1e-9)
     roadtest.convert(data, tmp_path / "two", to="scenarionet", workers=2)
     assert contents(tmp_path / "one") == contents(tmp_path / "two")
 

@@ -241,7 +241,7 @@ def test_hetrods_table_and_the_replays(drone, tmp_path):
 
 
 def test_processes_change_nothing(drone, monkeypatch):
-    monkeypatch.setattr("roadtest.benchmarks.drive.runs._EPISODES_FOR_PROCESSES", 0)
+    monkeypatch.setattr("roadtest.base.parallel._START_S", 1e-9)
     one, two = (roadtest.compare_planners(drone, "idm", scenes=3, workers=n) for n in (1, 2))
     assert_same_items(one.items(), two.items())
     assert one.coverage == two.coverage

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import math
 import re
@@ -16,7 +15,7 @@ from roadtest.audit.partition import partition
 from roadtest.audit.places import Places, places_of
 from roadtest.base.arrays import I64
 from roadtest.base.errors import InputError, counted, shortened, some_of
-from roadtest.base.files import PathLike, refuse_overwriting, replacing, user_path, writing
+from roadtest.base.files import PathLike, refuse_overwriting, replacing_all, user_path, writing
 from roadtest.benchmarks.samples import candidates as split_candidates
 from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
@@ -143,9 +142,9 @@ def _write(result: DisjointSplit, out: PathLike, store: Store) -> None:
         with writing(path):
             if path.exists() and path.read_bytes().strip() != texts.get(path.name, "").encode():
                 raise InputError(f"{path} is not of this split, and stays. Give a new folder.")
-    with writing(folder), contextlib.ExitStack() as stack:
-        for name, text in texts.items():
-            stack.enter_context(replacing(folder / name)).write_text(text + "\n", encoding="utf-8")
+    with writing(folder), replacing_all([folder / name for name in texts]) as partials:
+        for partial, text in zip(partials, texts.values()):
+            partial.write_text(text + "\n", encoding="utf-8")
 
 
 def _list_text(scenes: list[str]) -> str:

@@ -6,12 +6,14 @@ import contextlib
 import errno
 import lzma
 import os
+import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Union
 
 from roadtest.base.errors import InputError
+from roadtest.base.stopping import ending_with
 
 PathLike = Union[str, "os.PathLike[str]"]
 
@@ -24,13 +26,41 @@ def user_path(path: PathLike) -> Path:
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a name to write to, which takes the place of `path` if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{os.urandom(6).hex()}.partial")
-    try:
+    with replacing_all([path]) as (partial,):
         yield partial
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """For files that belong together: Ctrl-C leaves all as they were, or replaces all."""
+    for folder in {path.parent for path in paths}:
+        folder.mkdir(parents=True, exist_ok=True)
+    partials = [path.with_name(f"{path.name}.{os.urandom(6).hex()}.partial") for path in paths]
+
+    def publish() -> None:
+        if not partials[0].exists():
+            for partial, path in zip(partials[1:], paths[1:]):
+                with contextlib.suppress(FileNotFoundError):  # It has followed already.
+                    partial.replace(path)
+
+    with ending_with(lambda: [partial.unlink(missing_ok=True) for partial in partials]):
+        yield partials
+        with ending_with(publish):  # The first one decides, and then the others follow.
+            partials[0].replace(paths[0])
+
+
+@contextlib.contextmanager
+def scratch_folder(inside: Path | None = None) -> Iterator[Path]:
+    import tempfile
+
+    folder = tempfile.mkdtemp(prefix="roadtest-", dir=inside)
+    with removing(Path(folder)):
+        yield Path(folder)
+
+
+def removing(folder: Path) -> contextlib.AbstractContextManager[None]:
+    """The folder goes when the block ends, in whatever way."""
+    return ending_with(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
 def write_once(path: Path, text: str) -> None:

@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 
 # Each process costs 50 MB, and the caller cannot collect results from more.
 MOST_PROCESSES = 8
+_START_S = 1.0  # Of a process, with its imports and numba.
 
 
 def worker_count(workers: int | None) -> int:
@@ -32,6 +33,11 @@ def worker_count(workers: int | None) -> int:
     if workers < 1:
         raise InputError(f"workers is {workers}. Give 1 or more.")
     return workers
+
+
+def process_count(work_s: float, workers: int | None) -> int:
+    """How many processes pay for work that one core does in about `work_s`. 1 means this one."""
+    return max(int(min(worker_count(workers), MOST_PROCESSES, work_s / _START_S)), 1)
 
 
 def parallel_map(
@@ -56,14 +62,14 @@ def parallel_map(
         yield from map(function, tasks)
         return
     with contextlib.ExitStack() as stack:
-        if processes:
-            count = min(count, MOST_PROCESSES)
+        count = min(count, MOST_PROCESSES) if processes else count
+        pool = ThreadPoolExecutor(count)
+        stack.callback(pool.shutdown, cancel_futures=True)
+        if processes:  # They end first, or an error would wait for their tasks.
             idle: queue.SimpleQueue[WorkerProcess] = queue.SimpleQueue()
             for _ in range(count):
                 idle.put(stack.enter_context(contextlib.closing(WorkerProcess())))
             function = functools.partial(_call_in_process, idle, function)
-        pool = ThreadPoolExecutor(count)
-        stack.callback(pool.shutdown, cancel_futures=True)
         pending: deque[Future[Result]] = deque()
         for task in tasks:
             pending.append(pool.submit(function, task))

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Iterator
+
+from roadtest.base.stopping import ending_with
+
+_SHOW_CURSOR = b"\x1b[?25h\n"
 
 
 def announce(text: str) -> None:
@@ -24,7 +29,8 @@ def progress(title: str, total: int, *, quiet: bool = False) -> Iterator[Callabl
     from rich.markup import escape
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), redirect_stdout=False) as bar:
+    bar = Progress(console=Console(stderr=True), redirect_stdout=False)
+    with ending_with(lambda: os.write(2, _SHOW_CURSOR * bar.live.is_started)), bar:
         task = bar.add_task(escape(title), total=total)
         yield lambda amount: bar.advance(task, amount)
         bar.update(task, completed=total)

@@ -10,10 +10,13 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from collections.abc import Callable
 from typing import IO, TypeVar, cast
+
+from roadtest.base.stopping import children, end_children, stop_on
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -35,6 +38,7 @@ class WorkerProcess:
             env={**_KEEP_FREED_MEMORY, **os.environ, "OPENBLAS_NUM_THREADS": "1"},
             start_new_session=True,  # Ctrl-C is the parent's to handle.
         )
+        children.add(self._process)
         self._tasks = cast(IO[bytes], self._process.stdin)
         self._results = cast(IO[bytes], self._process.stdout)
         if sys.platform == "linux":
@@ -59,12 +63,13 @@ class WorkerProcess:
         return cast(Result, value)
 
     def close(self) -> None:
-        self._process.kill()
+        end_children([self._process])
         with contextlib.suppress(OSError), self._process:
             pass
 
 
 def serve() -> None:
+    stop_on(signal.SIGTERM)
     tasks, results = sys.stdin.buffer, sys.stdout.buffer
     sys.stdout = sys.stderr
     with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):

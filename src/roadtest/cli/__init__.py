@@ -1,12 +1,14 @@
 """The command line. Commands import what they need late, so that `--help` is instant."""
 
 import gc
+import signal
 import sys
 from typing import Annotated
 
 import typer
 
 from roadtest.base.errors import InputError
+from roadtest.base.stopping import stop_on
 from roadtest.base.version import __version__
 from roadtest.cli import (
     audit,
@@ -71,6 +73,8 @@ def _roadtest(
 
 
 def main() -> None:
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # As it is for a script's background job.
+        stop_on(signal.SIGINT)
     try:
         app(prog_name="roadtest")
     except InputError as error:

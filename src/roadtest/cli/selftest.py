@@ -2,7 +2,6 @@
 
 import json
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -36,8 +35,9 @@ def _own_process() -> Iterator[None]:
     """The kernels are those that real runs load, but what is cached of the inputs is dropped."""
     prepare_process(None)
     from roadtest.base.cache import cache_folder
+    from roadtest.base.files import scratch_folder
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         os.environ.setdefault("NUMBA_CACHE_DIR", str(cache_folder()))
-        os.environ["XDG_CACHE_HOME"] = scratch
+        os.environ["XDG_CACHE_HOME"] = str(scratch)
         yield

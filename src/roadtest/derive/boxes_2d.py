@@ -12,7 +12,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64, I64, group_of_rows, rows_of_groups
 from roadtest.base.errors import InputError, counted, some_of
-from roadtest.base.files import PathLike, refuse_overwriting, replacing, user_path, writing
+from roadtest.base.files import PathLike, refuse_overwriting, replacing_all, user_path, writing
 from roadtest.base.progress import progress
 from roadtest.benchmarks.boxes_2d.export import CATEGORIES, COCO_FILE, class_ids
 from roadtest.formats.coco_scoring import Annotation, Image
@@ -107,7 +107,7 @@ def derive_boxes_2d(
             raise InputError(f"No box has such a visibility. Give some of {some_of(known, 8)}.")
     done = DerivedBoxes(folder, len(views.images))
     with writing(folder), contextlib.ExitStack() as stack:
-        paths = [stack.enter_context(replacing(folder / n)) for n in (_DEVKIT_FILE, COCO_FILE)]
+        paths = stack.enter_context(replacing_all([folder / _DEVKIT_FILE, folder / COCO_FILE]))
         devkit, coco = (stack.enter_context(path.open("wb")) for path in paths)
         head = {"info": {"format": _FORMAT}, "categories": CATEGORIES, "images": views.images}
         devkit.write(b"[")

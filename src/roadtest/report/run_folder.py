@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import functools
 import json
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING
 from roadtest.analysis.explanation import RunExplanation
 from roadtest.analysis.scenes import SCENES, scene_table
 from roadtest.analysis.stored import FORMAT
-from roadtest.base.files import PathLike, replacing, user_path, writing
+from roadtest.base.files import PathLike, replacing_all, user_path, writing
 from roadtest.base.parallel import parallel_map
 from roadtest.base.version import __version__
 from roadtest.benchmarks.run import Run, kind_of
@@ -76,10 +75,11 @@ def save(
         "report.html": text(lambda: page([section_of(run, items, explained), *beside])),
     }
     folder = user_path(folder)
-    with writing(folder), contextlib.ExitStack() as stack:
-        staged = {name: stack.enter_context(replacing(folder / name)) for name in writers}
+    with writing(folder), replacing_all([folder / name for name in writers]) as partials:
+        staged = dict(zip(writers, partials))
         list(parallel_map(lambda name: writers[name](staged[name]), writers, run.workers))
-        if SCENES not in tables:
+    if SCENES not in tables:
+        with writing(folder):
             (folder / SCENES).unlink(missing_ok=True)  # An earlier run's would pass for its own.
     return folder / "report.html"
 

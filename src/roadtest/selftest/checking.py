@@ -5,7 +5,6 @@ from __future__ import annotations
 import platform
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -16,6 +15,7 @@ import cv2
 import pyproj
 import shapely
 
+from roadtest.base.files import scratch_folder
 from roadtest.base.version import __version__
 from roadtest.selftest.answers import CHECKS, Check
 from roadtest.selftest.tasks import INPUTS
@@ -29,11 +29,11 @@ class Verdict(NamedTuple):
 
 def verdicts() -> Iterator[Verdict]:
     options: dict[str, Any] = {"filter": "data"} if sys.version_info >= (3, 12) else {}
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         for archive in INPUTS.glob("*.tar.xz"):
-            shutil.unpack_archive(archive, Path(folder, archive.name.split(".")[0]), **options)
+            shutil.unpack_archive(archive, folder / archive.name.split(".")[0], **options)
         for check in CHECKS:
-            yield _verdict(check, Path(folder))
+            yield _verdict(check, folder)
 
 
 def _verdict(check: Check, data: Path) -> Verdict:

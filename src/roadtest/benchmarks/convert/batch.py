@@ -16,7 +16,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64
 from roadtest.base.cache import digest
-from roadtest.base.files import writing
+from roadtest.base.files import removing, writing
 from roadtest.benchmarks.convert.choice import scenarios_of
 from roadtest.benchmarks.convert.folder import Slot
 from roadtest.benchmarks.convert.job import Job
@@ -97,7 +97,7 @@ def convert_batch(batch: Batch) -> None:
             slot.withdraw()
             shutil.rmtree(slot.draft(""), ignore_errors=True)
             slot.draft("").mkdir(parents=True)
-            with contextlib.ExitStack() as stack:
+            with removing(slot.draft("")), contextlib.ExitStack() as stack:
                 receipt = _Writer(batch, stack).write_all()
             slot.save("receipt", receipt)
         shutil.rmtree(slot.record("work"), ignore_errors=True)

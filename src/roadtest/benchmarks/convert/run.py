@@ -16,7 +16,7 @@ from roadtest.base.cache import digest
 from roadtest.base.distribution import distribution, end_shard, own_tasks, unsharded
 from roadtest.base.errors import InputError, counted, some_of
 from roadtest.base.files import PathLike, replacing, user_path, writing
-from roadtest.base.parallel import parallel_map, worker_count
+from roadtest.base.parallel import parallel_map, process_count, worker_count
 from roadtest.base.progress import announce, progress
 from roadtest.base.version import __version__
 from roadtest.benchmarks.convert.batch import Batch, Receipt, best_of, convert_batch
@@ -32,7 +32,7 @@ from roadtest.mining.scenarios import checked_egos, checked_most
 
 FORMAT = 1
 _MOST_BATCHES = 2000
-_BYTES_FOR_PROCESSES, _PARTS_FOR_PROCESSES = 100 << 20, 100  # Each takes a second or two to start.
+_BYTES_PER_S, _PARTS_PER_S = 50e6, 50  # On one core.
 
 
 @dataclass(frozen=True)
@@ -128,13 +128,11 @@ def _each(work: Callable[[Batch], object], batches: list[Batch], workers: int, v
     """A shard ends here."""
     parts = [part for batch in batches for part in batch.parts]
     files = (path for part in parts for path in part.files if path.is_file())
-    many = len(batches) > 1 and (
-        len(parts) >= _PARTS_FOR_PROCESSES
-        or sum(path.stat().st_size for path in files) >= _BYTES_FOR_PROCESSES
-    )
+    size = sum(path.stat().st_size for path in files)
+    work_s = max(size / _BYTES_PER_S, len(parts) / _PARTS_PER_S)
     title = f"{verb} {counted(len(parts), 'part')} of the dataset"
     with progress(title, len(parts), quiet=not parts) as advance:
-        count = min(workers, len(batches)) if many else 1
+        count = min(process_count(work_s, workers), len(batches) or 1)
         results = parallel_map(work, batches, count, processes=True, cluster=distribution().cluster)
         for _, batch in zip(results, batches):
             advance(len(batch.parts))

@@ -12,7 +12,7 @@ import numpy as np
 from roadtest.base.distribution import distribution
 from roadtest.base.errors import InputError, counted, some_of
 from roadtest.base.kept_tasks import kept_map
-from roadtest.base.parallel import MOST_PROCESSES, worker_count
+from roadtest.base.parallel import process_count
 from roadtest.base.progress import progress
 from roadtest.benchmarks.drive.comparison import DriveRun
 from roadtest.benchmarks.drive.job import DriveJob, Mode, Results
@@ -38,8 +38,7 @@ from roadtest.model.finding import Finding
 from roadtest.model.scenario import Plans
 
 _TICKS = 1000  # Of the progress bar, for each share.
-# A process takes a second or two to start, in which one core drives about this many episodes.
-_EPISODES_FOR_PROCESSES = 60
+_EPISODE_S, _PARTS_MEASURED = 1 / 30, 256
 _EPISODES_OF_WORK = {"open-loop": 0.2, "pseudo": 3, "closed-loop": 1}  # In one scene.
 
 
@@ -100,8 +99,8 @@ def _results(
     """The user's own planner stays in this process, where it may hold a model on a GPU."""
     work = min(_roughly(data), most or math.inf) * len(job.planners)
     work *= sum(_EPISODES_OF_WORK[mode] for mode in job.traffic)
-    many = work >= _EPISODES_FOR_PROCESSES and all(map(is_built_in, job.planners.values()))
-    count, told = min(worker_count(workers), MOST_PROCESSES) if many else 1, 0
+    built_in = all(map(is_built_in, job.planners.values()))
+    count, told = process_count(work * _EPISODE_S, workers) if built_in else 1, 0
     cut_for = count if distribution().alone else None
     shares: list[LogShare | PartShare] = []
     results = Results()
@@ -156,7 +155,7 @@ def _roughly(data: Selection | Recordings) -> float:
     """How many episodes it has."""
     if isinstance(data, Selection):
         return len(data.first_stage)
-    files = {file for part in data.parts[: _EPISODES_FOR_PROCESSES + 1] for file in part.files}
+    files = {file for part in data.parts[:_PARTS_MEASURED] for file in part.files}
     return max(rough_episodes(files), len(data.parts))
 
 

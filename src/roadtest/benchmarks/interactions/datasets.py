@@ -11,7 +11,7 @@ from typing import Any, TypeVar, Union
 from roadtest.base.errors import InputError, some_of
 from roadtest.base.files import PathLike, reading
 from roadtest.base.kept_tasks import kept_map
-from roadtest.base.parallel import parallel_map, worker_count
+from roadtest.base.parallel import parallel_map, process_count, worker_count
 from roadtest.base.progress import progress
 from roadtest.formats.tracks.part import Part
 from roadtest.formats.tracks.recordings import Recordings, open_recordings, read_part
@@ -24,8 +24,8 @@ Dataset = Union[Recordings, Sequence[Recording]]
 Result = TypeVar("Result")
 
 _BATCH_BYTES, _BATCH_PARTS = 64 << 20, 256
-# A process takes seconds to start and 270 MB, and pays only where Python does the reading.
-_WORTH_PROCESSES_BYTES, _MOST_WORKERS = 200 << 20, 5
+_BYTES_PER_S, _PARTS_PER_S = 100e6, 128  # On one core.
+_MOST_WORKERS = 5  # A process takes 270 MB.
 _LARGE_TABLE_BYTES, _TABLE_BYTES_AT_ONCE = 16 << 20, 600 << 20
 _ROW_BYTES = 160
 
@@ -95,14 +95,14 @@ def map_batches(
     batches = list(_batches(parts, sizes))
     table_bytes = max(size * _is_table(part) for part, size in zip(parts, sizes))
     count = min(count, len(batches), _MOST_WORKERS, _TABLE_BYTES_AT_ONCE // (table_bytes + 1) or 1)
-    large = sum(sizes) > _WORTH_PROCESSES_BYTES or len(parts) > _BATCH_PARTS
-    processes = large and table_bytes < _LARGE_TABLE_BYTES
+    paying = process_count(max(sum(sizes) / _BYTES_PER_S, len(parts) / _PARTS_PER_S), count)
+    processes = paying > 1 and table_bytes < _LARGE_TABLE_BYTES  # polars frees the GIL.
     work = functools.partial(_on_parts, function)
     with progress(title, len(sizes), quiet=quiet) as advance:
         results = kept_map(
             work,
             batches,
-            count,
+            paying if processes else count,
             processes=processes,
             settings=lambda: {**(settings or {}), "data": stamps_of(parts)},
             name=lambda batch: batch[0].name,

@@ -13,6 +13,7 @@ import polars as pl
 
 from roadtest.base.arrays import I64
 from roadtest.base.files import writing
+from roadtest.base.stopping import tidying
 from roadtest.benchmarks.interactions.survey import Survey
 from roadtest.metrics.interactions.encroachment import PET_KINDS
 
@@ -21,7 +22,7 @@ class PairTable:
     def __init__(self) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="roadtest-pairs-"))
         self._files: list[Path] = []
-        weakref.finalize(self, _remove, self._folder, os.getpid())
+        tidying[self._folder] = weakref.finalize(self, _remove, self._folder, os.getpid())
 
     def add(self, dataset: str, survey: Survey) -> None:
         tracks = {
@@ -58,5 +59,6 @@ def _named(names: pl.Series, codes: I64) -> pl.Series:
 
 
 def _remove(folder: Path, owner: int) -> None:
+    tidying.pop(folder, None)
     if os.getpid() == owner:  # A forked child leaves its parent's files alone.
         shutil.rmtree(folder, ignore_errors=True)
