@@ -28,6 +28,14 @@ def as_array(values: Any) -> Array:
     return np.asarray(values)
 
 
+def keep_freed_memory() -> None:
+    """glibc hands memory back to the system once twice the largest freed block lies idle.
+
+    A loop over frames of megabytes then spends a fifth of its time getting those pages again.
+    """
+    np.empty(30 << 20, np.uint8)  # Never touched. Above 32 MiB it would not count.
+
+
 def starts_of(counts: ArrayLike) -> I64:
     """(G,) group sizes to (G + 1,) offsets: group g owns rows start[g]:start[g + 1]."""
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)]).astype(np.int64, copy=False)

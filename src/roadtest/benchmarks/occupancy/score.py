@@ -14,7 +14,7 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from roadtest.base.arrays import Array
+from roadtest.base.arrays import Array, keep_freed_memory
 from roadtest.base.errors import InputError, check_choice
 from roadtest.base.files import PathLike, user_path
 from roadtest.base.parallel import parallel_map
@@ -202,6 +202,7 @@ def _as_frames(items: Iterable[Any]) -> Iterator[OccupancyFrame]:
 def _run(
     jobs: Iterable[Job], measures: Measures, workers: int | None, total: int = 0
 ) -> OccupancyRun:
+    keep_freed_memory()
     run = OccupancyRun(measures, workers)
     with progress(f"Scoring {total:,} frames", total, quiet=total < 200) as advance:
         for frame in parallel_map(functools.partial(score_frame, measures), jobs, workers):
