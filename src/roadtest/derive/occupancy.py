@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,12 +29,9 @@ from roadtest.formats.occupancy import RECEIPT, TRUTH_FILE, write_grids
 from roadtest.geometry.camera import project
 from roadtest.geometry.poses import Poses
 from roadtest.geometry.rigid import Pose, transformed
-from roadtest.geometry.rotations import rotation_matrix
-from roadtest.model.finding import Finding
+from roadtest.model.finding import Finding, log_findings
 from roadtest.model.images import Cameras
 from roadtest.model.voxels import CORNER_M, OCC3D_CLASSES, SHAPE, VOXEL_M
-
-logger = logging.getLogger("roadtest")
 
 FORMAT = 1
 _GRID_FROM_EGO = np.column_stack([np.eye(3), np.negative(CORNER_M)]) / VOXEL_M
@@ -117,8 +113,7 @@ def derive_occupancy(
     }
     _write_receipt(receipt, **about)
     findings = _findings(point_labels is not None, has_cameras, sorted(unnamed))
-    for finding in findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(findings)
     return DerivedOccupancy(folder / "gts", total, sweeps, findings)
 
 
@@ -176,8 +171,9 @@ def _grid(
     boxes, rows = scene.boxes, scene.boxes_of(frame)
     # One for each track, of NaN if it is not here now; the last is for static points.
     matrices = np.full((len(boxes.track_ids) + 1, 3, 4), np.nan)
-    placed = _matrices(Poses(boxes.center_m[rows], boxes.rotation_wxyz[rows]))
-    matrices[boxes.track[rows]] = np.einsum("ij,njk->nik", from_world, placed)
+    placed = Poses(boxes.center_m[rows], boxes.rotation_wxyz[rows]).matrices
+    matrices[boxes.track[rows]] = np.einsum("ij,njk->nik", from_world[:, :3], placed)
+    matrices[:, :, 3] += from_world[:, 3]
     grid = np.full(SHAPE, kernels.FREE, np.uint8)
     votes, passed = np.zeros((*SHAPE, kernels.FREE), np.uint16), np.zeros(SHAPE, bool)
     for cloud in clouds:
@@ -199,13 +195,6 @@ def _grid(
     return closed, passed | (closed != kernels.FREE)
 
 
-def _matrices(poses: Poses) -> F64:
-    matrices = np.tile(np.eye(4), (len(poses.translation_m), 1, 1))
-    matrices[:, :3, :3] = rotation_matrix(poses.rotation_wxyz)
-    matrices[:, :3, 3] = poses.translation_m
-    return matrices
-
-
 def _places(chosen: Mask) -> I64:
     return np.column_stack(np.unravel_index(np.flatnonzero(chosen), SHAPE))
 
@@ -215,7 +204,7 @@ def _clear_box(passed: Mask, grid_from_box: F64, size_lwh_m: F64) -> None:
     turn, center = grid_from_box[:, :3] * VOXEL_M, grid_from_box[:, 3]
     half = size_lwh_m / VOXEL_M / 2 + 0.5
     reach = np.abs(turn).dot(half)
-    if not np.isfinite(center + reach).all():
+    if not (np.isfinite(center + reach) & (center + reach > 0) & (center - reach < SHAPE)).all():
         return
     low, high = (
         np.clip(edge, 0, SHAPE).astype(int) for edge in (center - reach, center + reach + 1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,9 +39,7 @@ from roadtest.formats.nuscenes.store import Store
 from roadtest.geometry.cuboids import corners_of
 from roadtest.geometry.poses import Poses
 from roadtest.geometry.rotations import normalised
-from roadtest.model.finding import Finding
-
-logger = logging.getLogger("roadtest")
+from roadtest.model.finding import Finding, log_findings
 
 _TABLE = "sample_annotation"
 _NEEDS = {
@@ -127,8 +124,7 @@ def derive_panoptic(
     for path, text in texts.items():
         with writing(folder), replacing(path) as partial:
             partial.write_text(text, encoding="utf-8")
-    for finding in job.findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(job.findings)
     alone, several, none = totals.tolist()
     return DerivedPanoptic(table, len(rows), alone, several, none, job.findings)
 

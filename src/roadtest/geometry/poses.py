@@ -28,6 +28,11 @@ class Poses:
     def identity(count: int) -> Poses:
         return Poses(np.zeros((count, 3)), np.tile([1.0, 0, 0, 0], (count, 1)))
 
+    @property
+    def matrices(self) -> F64:
+        """(S, 3, 4)"""
+        return np.dstack([rotation_matrix(self.rotation_wxyz), self.translation_m])
+
     def inverse(self) -> Poses:
         back = np.einsum("sji,sj->si", rotation_matrix(self.rotation_wxyz), -self.translation_m)
         return Poses(back, self.rotation_wxyz * [1, -1, -1, -1])

@@ -20,8 +20,7 @@ from roadtest.model.road_map import Layer
 _MARGIN_M = 0.2
 _SIMPLIFY_M = 0.2
 _PARALLEL = 0.01  # Of 1 - |cos|.
-_SEGMENTS = (Layer.STREET, Layer.INTERSECTION)
-_ROAD = (*_SEGMENTS, Layer.LANE)
+ROAD = (Layer.STREET, Layer.INTERSECTION, Layer.LANE)
 
 
 def cut_elements(
@@ -36,7 +35,7 @@ def cut_elements(
         for group in (
             _dividers(index, patch, dividers),
             crossings(_cut_areas(index, patch, [Layer.CROSSWALK])[0], patch),
-            _boundaries(index, patch),
+            road_boundaries(index, patch),
         )
     ]
     counts = np.array([len(group) for group in groups], np.int64)
@@ -47,16 +46,12 @@ def cut_elements(
     return MapElements(starts_of(counts)[::3], label, pieces_of(lines, 1)[1], np.ones(len(lines)))
 
 
-def road_boundaries(index: MapIndex, patches: Sequence[Patch]) -> list[Array]:
-    """For each patch, shapely lines in its frame with the road on their right.
+def road_boundaries(index: MapIndex, patch: Patch) -> Array:
+    """Shapely lines in the patch's frame, with the road on their right.
 
     They outline the union of road segments and lanes, up to 0.2 m from the patch's edge.
     """
-    return [_boundaries(index, patch) for patch in patches]
-
-
-def _boundaries(index: MapIndex, patch: Patch) -> Array:
-    cut, layer = _cut_areas(index, patch, _ROAD)
+    cut, layer = _cut_areas(index, patch, ROAD)
     is_lane = layer == Layer.LANE
     road = shapely.union_all([shapely.union_all(cut[~is_lane]), shapely.union_all(cut[is_lane])])
     return _in_box(_rings(road), patch, -_MARGIN_M)

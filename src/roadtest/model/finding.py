@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -27,6 +28,11 @@ class Finding:
     def __str__(self) -> str:
         place = ".".join(filter(None, [self.record, self.field])) if self.record else None
         return ": ".join(filter(None, [self.file, place, f"{self.message} {self.fix}"]))
+
+
+def log_findings(findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        logging.getLogger("roadtest").warning("%s: %s", finding.severity, finding)
 
 
 def raise_errors(findings: Iterable[Finding]) -> None:

@@ -79,7 +79,7 @@ def _worst(tally: Tally, kind: Kind) -> Iterator[tuple[str, str, Array, Mask]]:
         except InputError:
             continue
         if points.shape[1] == len(truth) == len(predicted):
-            scene, scored = tally.scenes[tally.scene[at]], classes[truth] > 0
+            scene, scored = tally.scenes[at], classes[truth] > 0
             caption = f"{scene}, sample {frame.sample}: {share[at]:.0%} wrong"
             yield frame.sample, caption, points[:3, scored].T, (classes[truth] != predicted)[scored]
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, coded, positions_in
+from roadtest.base.arrays import F64
 from roadtest.benchmarks.by_scene import ByScene, Figure, Figures, of_totals
+from roadtest.benchmarks.class_counts import totals_of_items
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,18 +24,11 @@ def headline(config: Mapping[str, Any]) -> list[Figure]:
 
 def by_scene(items: pl.DataFrame, config: Mapping[str, Any]) -> ByScene:
     layers = config["classes"]
-    # A row stands for a frame with one layer, since a slice may have left any of them.
-    counts = np.zeros((len(items), len(layers), len(COUNTS)), np.int64)
-    layer = positions_in(layers, items["class"].to_list())
-    counts[np.arange(len(items)), layer] = items.select(COUNTS).to_numpy()
-    return of_frames(items["scene"].to_list(), counts, layers)
+    return of_counts(*totals_of_items(items, layers, COUNTS), layers)
 
 
-def of_frames(scene_names: Sequence[str], counts: I64, layers: Sequence[str]) -> ByScene:
-    """`counts` is (frames, layers, `COUNTS`)."""
-    scene, scenes = coded(scene_names)
-    totals = np.zeros((len(scenes), *counts.shape[1:]))
-    np.add.at(totals, scene, counts)
+def of_counts(scenes: Sequence[str], totals: F64, layers: Sequence[str]) -> ByScene:
+    """`totals` is (scenes, layers, `COUNTS`)."""
 
     def figures(sums: F64) -> Figures:
         intersection, union = np.split(sums.T, 2)

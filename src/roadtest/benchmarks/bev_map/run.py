@@ -7,12 +7,11 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
-
 from roadtest.base.arrays import I64
-from roadtest.benchmarks.bev_map.by_scene import COUNTS, THRESHOLDS, of_frames
+from roadtest.benchmarks.bev_map.by_scene import COUNTS, THRESHOLDS, of_counts
 from roadtest.benchmarks.bev_map.evaluation import Frame
 from roadtest.benchmarks.bev_map.protocol import BevMapProtocol
+from roadtest.benchmarks.class_counts import items_table, totals_of_frames
 from roadtest.benchmarks.map_frames import Frames
 from roadtest.model.finding import Finding
 
@@ -43,24 +42,16 @@ class BevMapRun:
     @cached_property
     def metrics(self) -> dict[str, float]:
         """Flat: `mean_iou` and `<layer>/iou` at each layer's best threshold, and with `@0.35`..."""
-        return of_frames(self.frames.scenes, self.counts, self.protocol.classes).whole()
+        totals = totals_of_frames(self.frames.scenes, self.counts)
+        return of_counts(*totals, self.protocol.classes).whole()
 
     def config(self) -> dict[str, Any]:
         return {**asdict(self.protocol), "thresholds": THRESHOLDS}
 
     def items(self) -> pl.DataFrame:
         """A row for each layer of each frame, with counts of cells."""
-        import polars as pl
-
-        layers = self.protocol.classes
-        return pl.DataFrame(
-            {
-                "scene": np.repeat(self.frames.scenes, len(layers)),
-                "sample": np.repeat(self.frames.samples, len(layers)),
-                "class": np.tile(layers, len(self.counts)),
-                **dict(zip(COUNTS, self.counts.reshape(-1, len(COUNTS)).T)),
-            }
-        )
+        frames, layers = self.frames, self.protocol.classes
+        return items_table(frames.scenes, frames.samples, layers, COUNTS, self.counts)
 
     def official_files(self) -> dict[str, str]:
         """The dictionary that BEVFusion's evaluator builds."""

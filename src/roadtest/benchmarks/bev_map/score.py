@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -26,9 +25,7 @@ from roadtest.benchmarks.run import inputs_of
 from roadtest.benchmarks.samples import Extra, Given
 from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
-from roadtest.model.finding import Finding
-
-logger = logging.getLogger("roadtest")
+from roadtest.model.finding import Finding, log_findings
 
 _WORST_FRAMES = 6
 _BATCH = 16  # Of frames whose poses are looked up together.
@@ -102,8 +99,7 @@ def score_bev_map(
         "empty_layers": [name for name, union in zip(rules.classes, unions) if not union],
     }
     findings = [*frames.findings, *_findings(given, improbable, turned)]
-    for finding in findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(findings)
     worst = [each for each in worst if each.wrong_cells and each.token in frames.samples]
     return BevMapRun(rules, frames, table, worst, coverage, findings, workers, inputs_of(data=data))
 

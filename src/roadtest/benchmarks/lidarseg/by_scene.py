@@ -9,8 +9,8 @@ import numpy as np
 
 from roadtest.base.arrays import F64
 from roadtest.benchmarks.by_scene import ByScene, Figure, Figures, of_totals
+from roadtest.benchmarks.class_counts import totals_of_items
 from roadtest.benchmarks.lidarseg.classes import CLASSES
-from roadtest.benchmarks.lidarseg.items import totals_of_items
 from roadtest.metrics.point_classes import POINT_COUNTS, mean_where
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def headline(config: Mapping[str, Any]) -> list[Figure]:
 
 
 def by_scene(items: pl.DataFrame, config: Mapping[str, Any]) -> ByScene:
-    return of_totals(*totals_of_items(items, POINT_COUNTS), figures)
+    return of_totals(*totals_of_items(items, CLASSES, POINT_COUNTS), figures)
 
 
 def figures(sums: F64) -> Figures:

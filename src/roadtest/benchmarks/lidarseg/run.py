@@ -12,7 +12,6 @@ from roadtest.base.arrays import I64
 from roadtest.benchmarks.by_scene import of_totals
 from roadtest.benchmarks.lidarseg.by_scene import figures
 from roadtest.benchmarks.lidarseg.classes import CLASSES, WITH_IGNORE
-from roadtest.benchmarks.lidarseg.items import items_table, totals_of_tally
 from roadtest.benchmarks.lidarseg.tally import Tally
 from roadtest.benchmarks.run import inputs_of
 from roadtest.metrics.point_classes import POINT_COUNTS
@@ -43,7 +42,7 @@ class LidarsegRun:
     @cached_property
     def metrics(self) -> dict[str, float]:
         """`miou`, `freq_weighted_iou` and `<class>/iou`."""
-        return of_totals(*totals_of_tally(self.tally), figures).whole()
+        return of_totals(*self.tally.totals(), figures).whole()
 
     @property
     def coverage(self) -> dict[str, Any]:
@@ -63,7 +62,7 @@ class LidarsegRun:
 
     def items(self) -> pl.DataFrame:
         """A row for each frame and class."""
-        return items_table(self.tally, POINT_COUNTS)
+        return self.tally.items(POINT_COUNTS)
 
     def official_files(self) -> dict[str, str]:
         return {"lidarseg-result.json": json.dumps(self.official_summary(), indent=4)}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,8 +21,7 @@ from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
 from roadtest.kernels.label_pairs import PairCounter
 from roadtest.metrics.point_classes import point_counts
-
-logger = logging.getLogger("roadtest")
+from roadtest.model.finding import log_findings
 
 _ROOM = 60_000  # For one file after another, which then stay in the processor's cache.
 _SIDES = ("truth", "predicted")
@@ -57,8 +55,7 @@ def score_lidarseg(
     counting = Counting("lidarseg", _confusions, _reduce)
     counts = tally(open_given(results, "lidarseg", split), counting, scope)
     run = LidarsegRun(counts, [*counts.findings, *misnumbered(counts.confusion)], workers)
-    for finding in run.findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(run.findings)
     return run
 
 

@@ -7,16 +7,22 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Union
+from typing import TYPE_CHECKING, Any, NamedTuple, Union
 
 import numpy as np
 
-from roadtest.base.arrays import I32, I64, Array, coded, starts_of
+from roadtest.base.arrays import I64, Array, starts_of
 from roadtest.base.errors import InputError, counted, shortened
 from roadtest.base.files import PathLike
 from roadtest.base.parallel import parallel_map
+from roadtest.benchmarks.class_counts import Totals, items_table, totals_of_frames
 from roadtest.benchmarks.keyframes import Keyframes, choose_keyframes
-from roadtest.benchmarks.lidarseg.classes import WITH_IGNORE, class_of_index, foreign_categories
+from roadtest.benchmarks.lidarseg.classes import (
+    CLASSES,
+    WITH_IGNORE,
+    class_of_index,
+    foreign_categories,
+)
 from roadtest.benchmarks.lidarseg.frames import Frame
 from roadtest.benchmarks.samples import Extra, Missing
 from roadtest.formats.nuscenes.point_labels import (
@@ -31,6 +37,9 @@ from roadtest.formats.nuscenes.point_labels import (
 from roadtest.formats.nuscenes.splits import SplitLike, find_splits
 from roadtest.formats.nuscenes.store import Store, versions
 from roadtest.model.finding import Finding
+
+if TYPE_CHECKING:
+    import polars as pl
 
 Results = Union[PathLike, Mapping[str, Any], Iterable[Sequence[Any]]]
 _MOST_HELD = 256  # Frames of a scene of any length, unless it is tracked.
@@ -68,8 +77,7 @@ class Tally:
     """F frames, scene by scene."""
 
     samples: tuple[str, ...]
-    scene: I32  # (F,) into `scenes`
-    scenes: tuple[str, ...]
+    scenes: tuple[str, ...]  # Of each frame.
     counts: Array  # (F, 16, K)
     confusion: I64  # (17, 17) points by true and predicted class
     coverage: dict[str, Any]
@@ -77,6 +85,12 @@ class Tally:
     # If the frames are files: their dataset, the class of each true index, and their paths.
     files: tuple[Store, I64, Sequence[Frame]] | None = None
     store: Store | None = None
+
+    def totals(self) -> Totals:
+        return totals_of_frames(self.scenes, self.counts)
+
+    def items(self, columns: Sequence[str]) -> pl.DataFrame:
+        return items_table(self.scenes, self.samples, CLASSES, columns, self.counts)
 
 
 class _Part(NamedTuple):
@@ -251,7 +265,6 @@ def _entries(results: Any, form: str) -> Iterator[Any]:
 
 
 def _joined(parts: Sequence[_Part], coverage: dict[str, Any], findings: list[Finding]) -> Tally:
-    scene, scenes = coded([part.scene for part in parts])
     confusion = np.sum([part.confusion for part in parts], axis=0)
     true_points = confusion.sum(axis=1).tolist()
     counted_points = {
@@ -268,8 +281,7 @@ def _joined(parts: Sequence[_Part], coverage: dict[str, Any], findings: list[Fin
         )
     return Tally(
         tuple(sample for part in parts for sample in part.samples),
-        np.repeat(scene, [len(part.samples) for part in parts]),
-        scenes,
+        tuple(part.scene for part in parts for _ in part.samples),
         np.concatenate([part.counts for part in parts]),
         confusion,
         coverage | counted_points,

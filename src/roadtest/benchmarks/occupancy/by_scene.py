@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from roadtest.base.arrays import F64, Array, coded
+from roadtest.base.arrays import F64, Array
 from roadtest.benchmarks.by_scene import ByScene, Figure, Figures, of_totals
+from roadtest.benchmarks.class_counts import totals_of_items
 from roadtest.benchmarks.occupancy.protocol import PROTOCOLS, STANDALONE, Measures
 from roadtest.metrics.occupancy.counts import RAY_COLUMNS
 from roadtest.metrics.occupancy.figures import flow_figures, ray_figures, voxel_figures
@@ -30,10 +31,7 @@ def headline(config: Mapping[str, Any]) -> list[Figure]:
 def by_scene(items: pl.DataFrame, config: Mapping[str, Any]) -> ByScene:
     protocol = PROTOCOLS[config["protocol"]]
     measures = Measures(protocol, config["mask"], config["rays"], config["flow"])
-    scene, scenes = coded(items["scene"].to_list())
-    totals = np.zeros((len(scenes), len(protocol.classes), len(measures.columns)))
-    np.add.at(totals, (scene, items["label"].to_numpy()), items[list(measures.columns)].to_numpy())
-    return of_counts(scenes, totals, measures)
+    return of_counts(*totals_of_items(items, protocol.classes, measures.columns), measures)
 
 
 def of_counts(scenes: Sequence[str], totals: Array, measures: Measures) -> ByScene:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, U8, coded
+from roadtest.base.arrays import F64, I64, U8
 from roadtest.base.errors import counted, some_of
+from roadtest.benchmarks.class_counts import items_table, totals_of_frames
 from roadtest.benchmarks.occupancy.by_scene import of_counts
 from roadtest.benchmarks.occupancy.frames import Scored
 from roadtest.benchmarks.occupancy.orientation import Misfit
@@ -59,11 +60,9 @@ class OccupancyRun:
 
     @functools.cached_property
     def metrics(self) -> dict[str, float]:
-        scene, scenes = coded(self.scenes)
-        totals = np.zeros((len(scenes), *self.counts[0].shape))
-        for place, counts in zip(scene.tolist(), self.counts):
-            totals[place] += counts
-        return of_counts(scenes, totals, self.measures).whole()
+        return of_counts(
+            *totals_of_frames(self.scenes, np.array(self.counts)), self.measures
+        ).whole()
 
     def config(self) -> dict[str, Any]:
         return {**vars(self.measures), "protocol": self.protocol.name}
@@ -72,20 +71,9 @@ class OccupancyRun:
         """A row of counts for each frame and class."""
         import polars as pl
 
-        classes, counts = self.protocol.classes, np.concatenate(self.counts)
-        frame, label = np.divmod(np.arange(len(counts)), len(classes))
-        return pl.DataFrame(
-            {
-                "scene": pl.Series(self.scenes).gather(frame),
-                "sample": pl.Series(self.samples).gather(frame),
-                "label": label,
-                "class": pl.Series(classes).gather(label),
-                **{
-                    name: column if name.endswith("_mps") else column.astype(np.int64)
-                    for name, column in zip(self.measures.columns, counts.T)
-                },
-            }
-        )
+        classes, columns = self.protocol.classes, self.measures.columns
+        items = items_table(self.scenes, self.samples, classes, columns, np.array(self.counts))
+        return items.insert_column(2, pl.Series("label", np.arange(len(items)) % len(classes)))
 
     def official_files(self) -> dict[str, str]:
         """The official tools only print."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,8 +35,7 @@ from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
 from roadtest.formats.occupancy import TRUTH_FILE, list_results, read_result
 from roadtest.formats.ray_submission import RayFile, open_rays
-
-logger = logging.getLogger("roadtest")
+from roadtest.model.finding import log_findings
 
 
 def score_occupancy(
@@ -75,8 +73,7 @@ def score_occupancy(
             frames = results.items() if isinstance(results, Mapping) else results
             run = _score_arrays(_as_frames(frames), request, choice)
     run.inputs = inputs_of(data=data)
-    for finding in run.findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(run.findings)
     return run
 
 

@@ -14,14 +14,12 @@ from roadtest.base.errors import InputError, some_of
 from roadtest.benchmarks.keyframes import Keyframes
 from roadtest.formats.nuscenes.annotations import linked
 from roadtest.formats.nuscenes.map_expansion import Expansion, find_map
-from roadtest.maps.elements import road_boundaries
+from roadtest.maps.elements import ROAD, road_boundaries
 from roadtest.maps.index import MapIndex
 from roadtest.maps.patch import Patch
 from roadtest.model.finding import Finding
-from roadtest.model.road_map import Layer
 
 _LENGTH_M, _WIDTH_M, _POINTS = 102.4, 50.0, 20
-_ROAD = (Layer.STREET, Layer.INTERSECTION, Layer.LANE)
 
 
 def open_roads(frames: Keyframes) -> tuple[list[Path] | None, list[Finding]]:
@@ -35,7 +33,7 @@ def open_roads(frames: Keyframes) -> tuple[list[Path] | None, list[Finding]]:
     except InputError as error:
         return None, [_absent(str(error))]
     layers = {place: _index(path).road_map.layer for place, path in paths.items()}
-    if bare := [place for place, layer in layers.items() if not np.isin(layer, _ROAD).any()]:
+    if bare := [place for place, layer in layers.items() if not np.isin(layer, ROAD).any()]:
         fix = f"The map of {some_of(bare)} has no lanes. Unpack the whole map expansion."
         return None, [_absent(fix)]
     return [paths[place] for place in places], []
@@ -63,7 +61,8 @@ def boundary_lines(road: Path, global_from_ego: F64) -> list[Array]:
     yaw_rad = np.arctan2(poses[:, 1, 0], poses[:, 0, 0]) / np.pi * 180 * np.pi / 180
     places = zip(poses[:, :2, 3].tolist(), yaw_rad.tolist())
     patches = [Patch(x, y, yaw, _LENGTH_M, _WIDTH_M) for (x, y), yaw in places]
-    groups = road_boundaries(_index(road), patches)
+    index = _index(road)
+    groups = [road_boundaries(index, patch) for patch in patches]
     lines = np.concatenate(groups)[:, None]
     points = shapely.line_interpolate_point(lines, np.linspace(0, 1, _POINTS), normalized=True)
     points_m = shapely.get_coordinates(points).reshape(-1, _POINTS, 2)

@@ -10,8 +10,7 @@ from roadtest.base.arrays import F64, I64, Array, Mask
 from roadtest.base.errors import InputError
 from roadtest.formats.nuscenes.sound_poses import sound_lidar_poses
 from roadtest.formats.nuscenes.store import BROKEN_LINK, Store
-from roadtest.geometry.poses import Poses
-from roadtest.geometry.rotations import rotation_matrix, yaw_of
+from roadtest.geometry.rotations import yaw_of
 from roadtest.metrics.open_loop import STEPS
 
 _BOX_BOTTOM_M = -0.78  # UniAD follows the bottom of the ego's box, which it centres on the lidar.
@@ -92,7 +91,7 @@ def read_futures(store: Store, rows: I64) -> Futures:
         chain.append(np.where(following >= 0, following, chain[-1]))
     used, place = np.unique(np.stack(chain, axis=1), return_inverse=True)
     place = place.reshape(len(rows), -1)
-    ego, lidar = (_matrices(poses)[place] for poses in sound_lidar_poses(store, used))
+    ego, lidar = (poses.matrices[place] for poses in sound_lidar_poses(store, used))
     return Futures(used[place], np.stack(known, axis=1), ego, lidar)
 
 
@@ -105,10 +104,6 @@ def _neighbours(store: Store, field: str, rows: I64) -> Array:
             "complete tables, or clear the link."
         )
     return found
-
-
-def _matrices(poses: Poses) -> F64:
-    return np.dstack([rotation_matrix(poses.rotation_wxyz), poses.translation_m])
 
 
 def baseline_m(store: Store, futures: Futures) -> F64:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
@@ -25,9 +24,7 @@ from roadtest.formats.nuscenes.annotations import ANNOTATION_NEEDS, POSE_NEEDS
 from roadtest.formats.nuscenes.plans import plans_of, read_plans
 from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
-from roadtest.model.finding import Finding
-
-logger = logging.getLogger("roadtest")
+from roadtest.model.finding import Finding, log_findings
 
 
 def score_open_loop(
@@ -87,8 +84,7 @@ def score_open_loop(
         "meta": plans.meta,
     }
     findings += absent
-    for finding in findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(findings)
     return OpenLoopRun(chosen, coverage, findings, frames, futures, plans_m, steps, workers)
 
 

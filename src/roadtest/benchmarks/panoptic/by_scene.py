@@ -9,8 +9,8 @@ import numpy as np
 
 from roadtest.base.arrays import F64
 from roadtest.benchmarks.by_scene import ByScene, Figure, Figures, of_totals
+from roadtest.benchmarks.class_counts import totals_of_items
 from roadtest.benchmarks.lidarseg.classes import CLASSES, THINGS
-from roadtest.benchmarks.lidarseg.items import totals_of_items
 from roadtest.metrics.panoptic import SEGMENT_COUNTS, TRACK_COUNTS
 from roadtest.metrics.point_classes import mean_where
 
@@ -46,7 +46,7 @@ def columns(config: Mapping[str, Any]) -> tuple[str, ...]:
 
 
 def by_scene(items: pl.DataFrame, config: Mapping[str, Any]) -> ByScene:
-    return of_totals(*totals_of_items(items, columns(config)), figures)
+    return of_totals(*totals_of_items(items, CLASSES, columns(config)), figures)
 
 
 def figures(sums: F64) -> Figures:

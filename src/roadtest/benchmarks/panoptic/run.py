@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from roadtest.base.arrays import F64, I64
 from roadtest.benchmarks.by_scene import of_totals
 from roadtest.benchmarks.lidarseg.classes import CLASSES, WITH_IGNORE
-from roadtest.benchmarks.lidarseg.items import items_table, totals_of_tally
 from roadtest.benchmarks.lidarseg.tally import Tally
 from roadtest.benchmarks.panoptic.by_scene import SEGMENTATION, TRACKING, columns, figures
 from roadtest.benchmarks.run import inputs_of
@@ -51,7 +50,7 @@ class PanopticRun:
     @cached_property
     def metrics(self) -> dict[str, float]:
         """Flat: the overall figures, then `<class>/<figure>`."""
-        return of_totals(*totals_of_tally(self.tally), figures).whole()
+        return of_totals(*self.tally.totals(), figures).whole()
 
     @cached_property
     def counts(self) -> dict[str, F64]:
@@ -80,7 +79,7 @@ class PanopticRun:
 
     def items(self) -> pl.DataFrame:
         """A row for each frame and class."""
-        return items_table(self.tally, columns(self.config()))
+        return self.tally.items(columns(self.config()))
 
     def official_files(self) -> dict[str, str]:
         return {f"{self.protocol.name}-result.json": json.dumps(self.official_summary(), indent=2)}

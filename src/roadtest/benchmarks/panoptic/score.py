@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 import numbers
 from collections.abc import Sequence
 from typing import Any, get_args
@@ -23,9 +22,7 @@ from roadtest.formats.nuscenes.point_labels import PER_CLASS, File, ResultFolder
 from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
 from roadtest.metrics.panoptic import Rules, count_scene, overlaps
-from roadtest.model.finding import Finding
-
-logger = logging.getLogger("roadtest")
+from roadtest.model.finding import Finding, log_findings
 
 
 def score_panoptic(
@@ -65,8 +62,7 @@ def score_panoptic(
     counts = tally(given, counting, Scope(data, truth, split, version, missing, extra, workers))
     run = PanopticRun(chosen, counts, [*counts.findings, *findings], workers)
     run.findings.extend(diagnose(run))
-    for finding in run.findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(run.findings)
     return run
 
 

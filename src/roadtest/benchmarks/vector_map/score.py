@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -27,10 +26,8 @@ from roadtest.benchmarks.vector_map.truth import CutTruth, OwnTruth
 from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
 from roadtest.formats.vector_maps import Part, listed_tokens, parts_of, read_parts
-from roadtest.model.finding import Finding
+from roadtest.model.finding import Finding, log_findings
 from roadtest.model.map_elements import CLASSES, MapElements
-
-logger = logging.getLogger("roadtest")
 
 _NO_LINES = dict.fromkeys(["vectors", "scores", "labels"], ())
 
@@ -102,8 +99,7 @@ def score_vector_map(
     ]
     scored = set(frames.samples)
     worst = worst_of([example for example in scorer.worst if example.token in scored])
-    for finding in findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(findings)
     return VectorMapRun(
         rules, frames, lines, worst, coverage, findings, workers, inputs_of(data=data)
     )

@@ -13,7 +13,6 @@ from roadtest.base.files import reading
 from roadtest.formats.nuscenes.annotations import POSE_NEEDS, linked
 from roadtest.formats.nuscenes.store import Store
 from roadtest.geometry.poses import Poses
-from roadtest.geometry.rotations import rotation_matrix
 from roadtest.model.images import Cameras, image_name
 
 _NEEDS = {"sensor": ["modality"], "sample_data": ["token", "filename", "width", "height"]}
@@ -91,7 +90,7 @@ def placed_cameras(store: Store, rows: I64, calibration: I64) -> tuple[F64, F64]
             f"{store.path(table)}: record {token!r} has no usable camera_intrinsic. "
             "Give 3 rows of 3 numbers."
         )
-    return np.dstack([rotation_matrix(move.rotation_wxyz), move.translation_m]), intrinsic
+    return move.matrices, intrinsic
 
 
 def intrinsics(store: Store) -> F64:
