@@ -1,29 +1,12 @@
-"""Walk a dataset as the mmdetection3d and OpenPCDet converters do, written against nuscenes-devkit.
+"""A sample's share of the mmdetection3d and OpenPCDet converters, written against the devkit."""
 
-With --drop-in the same code runs on roadtest. It saves what it gathered as arrays, and prints
-its times as one line of JSON.
-"""
-
-import argparse
-import json
-import sys
-import time
 import zlib
 from array import array
 from collections import defaultdict
-from pathlib import Path
 
-STARTED = time.perf_counter()
-if "--drop-in" in sys.argv:
-    import roadtest.compat
-
-    roadtest.compat.install()
-
-import numpy as np  # noqa: E402
-from nuscenes.nuscenes import NuScenes  # noqa: E402
-from nuscenes.utils import splits  # noqa: E402
-from nuscenes.utils.geometry_utils import transform_matrix  # noqa: E402
-from pyquaternion import Quaternion  # noqa: E402
+import numpy as np
+from nuscenes.utils.geometry_utils import transform_matrix
+from pyquaternion import Quaternion
 
 SWEEPS = 10
 
@@ -37,9 +20,12 @@ class Output:
     def add(self, **values):
         for name, value in values.items():
             if isinstance(value, str):
-                self.columns[name].append(zlib.crc32(value.encode()))
+                self.columns[name].append(zlib.crc32(value.encode()) / 2**32)
             else:
                 self.columns[name].frombytes(np.asarray(value, float).tobytes())
+
+    def figure(self):
+        return sum(np.nanmean(np.abs(column)) for column in self.columns.values())
 
 
 def mount_and_pose(nusc, data):
@@ -70,7 +56,7 @@ def like_mmdetection3d(nusc, sample, out):
     lidar = nusc.get("sample_data", sample["data"]["LIDAR_TOP"])
     path, boxes, _ = nusc.get_sample_data(lidar["token"])
     lidar_turn, lidar_place = global_from_sensor(lidar)
-    out.add(lidar_path=path, timestamp=sample["timestamp"])
+    out.add(lidar_path=path)
     others = list(earlier_sweeps(nusc, lidar, SWEEPS))
     for token in cameras_of(sample):
         _, seen, intrinsic = nusc.get_sample_data(token)
@@ -126,52 +112,3 @@ def like_openpcdet(nusc, sample, out):
         moved_heading=headings,
         tokens=" ".join(box.token for box in boxes),
     )
-
-
-def evaluate(nusc, results, split, folder, out):
-    from nuscenes.eval.detection.config import config_factory
-    from nuscenes.eval.detection.evaluate import NuScenesEval
-
-    config = config_factory("detection_cvpr_2019")
-    evaluator = NuScenesEval(nusc, config, results, split, str(folder), verbose=False)
-    evaluator.main(plot_examples=0, render_curves=False)
-    summary = json.loads((folder / "metrics_summary.json").read_text())
-    out.add(mean_ap=summary["mean_ap"], nd_score=summary["nd_score"])
-    for table in ("label_aps", "label_tp_errors"):
-        for name, figures in summary[table].items():
-            out.add(**{table: list(figures.values()), "keys": " ".join([name, *figures])})
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data")
-    parser.add_argument("out", type=Path, help="an .npz file to write")
-    parser.add_argument("--version", default="v1.0-trainval")
-    parser.add_argument("--scenes", type=int, help="walk only this many")
-    parser.add_argument("--results", help="a detection result file to evaluate after the walk")
-    parser.add_argument("--drop-in", action="store_true")
-    job = parser.parse_args()
-
-    imported = time.perf_counter()
-    nusc = NuScenes(version=job.version, dataroot=job.data, verbose=False)
-    opened = time.perf_counter()
-    split = "mini_val" if job.version.endswith("mini") else "val"
-    scenes = {scene["token"]: scene["name"] for scene in nusc.scene[: job.scenes]}
-    out, walked, walk_s = Output(), 0, defaultdict(float)
-    for sample in nusc.sample:
-        if sample["scene_token"] in scenes:
-            out.add(is_val=scenes[sample["scene_token"]] in getattr(splits, split))
-            walked += 1
-            for converter in (like_mmdetection3d, like_openpcdet):
-                before = time.perf_counter()
-                converter(nusc, sample, out)
-                walk_s[converter.__name__] += time.perf_counter() - before
-    if job.results:
-        evaluate(nusc, job.results, split, job.out.with_suffix(""), out)
-    np.savez(job.out, **out.columns)
-    times = {"import_s": imported - STARTED, "open_s": opened - imported, "walk_s": walk_s}
-    print(json.dumps({**times, "walked": walked, "samples": len(nusc.sample)}))
-
-
-if __name__ == "__main__":
-    main()

@@ -30,23 +30,25 @@ _LT3D_CATEGORIES = {name: category for category, name in LT3D.categories.items()
 def write_detections(folder: Path, size: Size, seed: int) -> Amount:
     """The usual size is that of nuScenes val."""
     count, copies = {"small": (2, 1), "usual": (15, 10), "tenfold": (15, 100)}[size]
-    random, scenes = np.random.default_rng(seed), _scenes(seed, count)
-    _write_tables(folder, scenes, CATEGORIES, copies)
-    found = [_detections(seen, random) for seen in scenes.values()]
-    return _write_results(folder, "detection", found, copies)
+    random, scenes = np.random.default_rng(seed), thinned_scenes(seed, count)
+    repeat_tables(folder, scenes, CATEGORIES, copies)
+    found = [detections_of(seen, random) for seen in scenes.values()]
+    return repeat_results(folder, "detection", found, copies)
 
 
 def write_long_tail(folder: Path, size: Size, seed: int) -> Amount:
     """A lidar's, a camera's and a tracker's results. The tenfold size is that of nuScenes val."""
     count, copies = {"small": (1, 1), "usual": (5, 3), "tenfold": (5, 30)}[size]
     random = np.random.default_rng(seed)
-    scenes = {name: _with_rare(seen, random) for name, seen in _scenes(seed, count).items()}
-    _write_tables(folder, scenes, _LT3D_CATEGORIES, copies)
-    _write_results(folder, "camera", [camera_boxes(s, random) for s in scenes.values()], copies)
-    _write_results(folder, "tracking", [_tracks(seen, random) for seen in scenes.values()], copies)
+    scenes = {name: _with_rare(seen, random) for name, seen in thinned_scenes(seed, count).items()}
+    repeat_tables(folder, scenes, _LT3D_CATEGORIES, copies)
+    repeat_results(folder, "camera", [camera_boxes(s, random) for s in scenes.values()], copies)
+    repeat_results(
+        folder, "tracking", [tracks_of(s, random) for s in scenes.values()], copies
+    )
     _write_image_boxes(folder, seed, copies)
-    found = [_detections(seen, random) for seen in scenes.values()]
-    return _write_results(folder, "lt3d", found, copies)
+    found = [detections_of(seen, random) for seen in scenes.values()]
+    return repeat_results(folder, "lt3d", found, copies)
 
 
 def collected(folder: Path, name: str) -> roadtest.Detections:
@@ -64,7 +66,7 @@ def collected(folder: Path, name: str) -> roadtest.Detections:
     return found
 
 
-def _scenes(seed: int, count: int) -> dict[str, Sightings]:
+def thinned_scenes(seed: int, count: int) -> dict[str, Sightings]:
     """With every second object, which leaves about as many as nuScenes has."""
 
     def thinned(seen: Sightings) -> Sightings:
@@ -86,20 +88,20 @@ def _with_rare(seen: Sightings, random: np.random.Generator) -> Sightings:
     return replace(seen, boxes=replace(boxes, label=label))
 
 
-def _detections(seen: Sightings, random: np.random.Generator) -> Boxes:
+def detections_of(seen: Sightings, random: np.random.Generator) -> Boxes:
     """About 200 to a sample, most of them weak."""
     guesses = (detect(seen, random) for _ in range(5))
     return Boxes.concatenate(replace(b, score=b.score / 3**at) for at, b in enumerate(guesses))
 
 
-def _tracks(seen: Sightings, random: np.random.Generator) -> Boxes:
+def tracks_of(seen: Sightings, random: np.random.Generator) -> Boxes:
     found, classes = detect(seen, random, tracks=True), roadtest.TrackingProtocol().classes
     names = tuple("pedestrian" if name == "adult" else name for name in found.classes)
     tracked = np.array([name in classes for name in names])[found.label]
     return replace(found, classes=names).subset(np.flatnonzero(tracked))
 
 
-def _write_tables(
+def repeat_tables(
     folder: Path, scenes: dict[str, Sightings], categories: dict[str, str], copies: int
 ) -> None:
     tables = tables_of("town", scenes, categories)
@@ -118,7 +120,7 @@ def _write_tables(
             file.writelines(_copies(b"[", records, b"]", copies, kept))
 
 
-def _write_results(folder: Path, name: str, parts: list[Boxes], copies: int) -> Amount:
+def repeat_results(folder: Path, name: str, parts: list[Boxes], copies: int) -> Amount:
     boxes, once = Boxes.concatenate(parts), folder / "once" / f"{name}.json"
     write_results(once, replace(boxes, samples=tuple(map(token_of, boxes.samples))), meta_of())
     head, key, body = once.read_bytes().partition(b'"results":{')

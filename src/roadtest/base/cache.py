@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import glob
 import hashlib
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -15,6 +15,8 @@ import platformdirs
 from roadtest.base.arrays import Array
 from roadtest.base.files import replacing
 from roadtest.base.progress import announce
+
+_HELD_BYTES = 256 << 10  # Mapping a smaller array again would cost time and free little.
 
 
 def cache_folder() -> Path:
@@ -75,19 +77,20 @@ class ArrayCache:
                 warn_unsaved(cache_folder(), error.strerror or "the disk is full")
         else:
             self._sweep(name, keep=path)
-        saved = self.get(name, stamp)
+        saved = self.get(name, stamp) if array.nbytes > _HELD_BYTES else None
         if saved is not None:
             return saved
+        array = array if array.flags.forc else array.copy()  # As a later run will find it.
         array.flags.writeable = False
         self._held[name] = stamp, array
         return array
 
     def _sweep(self, name: str, keep: Path) -> None:
         """Remove what older sources and killed runs left under this name."""
-        for path in self._folder.glob(f"{glob.escape(name)}@*"):
-            if path != keep:
-                with contextlib.suppress(OSError):
-                    path.unlink()
+        with contextlib.suppress(OSError):
+            for other in os.listdir(self._folder):  # noqa: PTH208 - ten times faster than a glob.
+                if other.startswith(f"{name}@") and other != keep.name:
+                    (self._folder / other).unlink(missing_ok=True)
 
     def _path(self, name: str, stamp: str) -> Path:
         return self._folder / f"{name}@{stamp}.npy"

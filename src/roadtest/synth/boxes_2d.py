@@ -11,7 +11,15 @@ from roadtest.base.files import replacing, writing
 from roadtest.formats.coco_scoring import read_truth
 from roadtest.geometry.rigid import product
 from roadtest.geometry.rotations import quaternion_from_yaw
-from roadtest.synth.nuscenes import CATEGORIES, SPLIT, Record, tables_of, token_of, write_tables
+from roadtest.synth.nuscenes import (
+    CATEGORIES,
+    SPLIT,
+    Record,
+    chained,
+    tables_of,
+    token_of,
+    write_tables,
+)
 from roadtest.synth.perception import observe
 from roadtest.synth.town import Town
 
@@ -38,6 +46,7 @@ def write_camera_example(town: Town, folder: Path) -> Path:
 
 def add_cameras(tables: dict[str, list[Record]]) -> None:
     scans = [each for each in tables["sample_data"] if each["is_key_frame"]]
+    scene_of = {each["token"]: each["scene_token"] for each in tables["sample"]}
     for side, degrees in _YAWS_DEG.items():
         name, yaw = f"CAM_{side}", quaternion_from_yaw(np.radians(np.array(degrees)))
         token = token_of(name)
@@ -46,11 +55,15 @@ def add_cameras(tables: dict[str, list[Record]]) -> None:
         tables["calibrated_sensor"].append(
             {"token": token, "sensor_token": token, "camera_intrinsic": _INTRINSIC, **mount}
         )
-        own = {"calibrated_sensor_token": token, "fileformat": "jpg", "prev": "", "next": ""}
+        own = {"calibrated_sensor_token": token, "fileformat": "jpg"}
+        images: dict[str, list[Record]] = {}
         for scan in scans:
             file = f"samples/{name}/{scan['timestamp']}.jpg"
             image = {"token": token_of(scan["token"], name), "width": 1600, "height": 900}
-            tables["sample_data"].append({**scan, **own, **image, "filename": file})
+            frames = images.setdefault(scene_of[scan["sample_token"]], [])
+            frames.append({**scan, **own, **image, "filename": file})
+        for frames in images.values():
+            tables["sample_data"] += chained(frames)
 
 
 def write_boxes_2d_example(truth: Path, folder: Path, seed: int = 0) -> Path:

@@ -150,8 +150,8 @@ def _add_samples(tables: dict[str, list[Record]], scene: str, seen: Sightings) -
             samples.append(
                 {"token": token_of(name), "timestamp": time_us, "scene_token": token_of(scene)}
             )
-    tables["sample"] += _chained(samples)
-    tables["sample_data"] += _chained(frames)
+    tables["sample"] += chained(samples)
+    tables["sample_data"] += chained(frames)
     about = {"token": token_of(scene), "name": scene, "description": "Generated."}
     tables["scene"].append({**about, "log_token": token_of("log"), **_extent("sample", samples)})
 
@@ -178,13 +178,13 @@ def _add_annotations(
             }
             for row in rows
         ]
-        tables["sample_annotation"] += _chained(annotations)
+        tables["sample_annotation"] += chained(annotations)
         category = categories[boxes.classes[boxes.label[rows[0]]]]
         instance = {"token": token_of(scene, track), "category_token": token_of(category)}
         tables["instance"].append({**instance, **_extent("annotation", annotations)})
 
 
-def _chained(records: Sequence[Record]) -> list[Record]:
+def chained(records: Sequence[Record]) -> list[Record]:
     tokens = ["", *(record["token"] for record in records), ""]
     return [{**record, "prev": a, "next": b} for record, a, b in zip(records, tokens, tokens[2:])]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import weakref
 from bisect import bisect_left
@@ -10,13 +9,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from zlib import crc32
 
-import msgspec
 import numpy as np
 
 from roadtest.base.arrays import Array
 from roadtest.base.cache import digest
 from roadtest.base.errors import InputError
 from roadtest.base.files import reading
+from roadtest.formats.lenient_json import decoded
 from roadtest.formats.nuscenes.store import Store
 from roadtest.formats.nuscenes.tables import HASH, KEY, SPAN
 
@@ -24,8 +23,7 @@ Record = dict[str, Any]
 Completion = Callable[[Record, int], None]  # Adds fields to the record of a row.
 RECORD_NEEDS = (HASH, KEY, SPAN)
 BLOCK = 256  # Records that are parsed in one call.
-_BUCKET_BITS = 16
-_decode = msgspec.json.Decoder().decode
+_MOST_BUCKET_BITS = 16
 
 
 class Records:
@@ -48,12 +46,8 @@ class Records:
         self._start = store.derived(f"{table}.start", [table], self._starts).data
         index = store.derived(f"{table}.by_token", [table], self._token_index)
         self._keys, self._rows = index[0].data, index[1].data
-        edges = np.arange(1 << _BUCKET_BITS, dtype=np.uint32) << np.uint32(32 - _BUCKET_BITS)
-        self._bucket = store.derived(
-            f"{table}.buckets",
-            [table],
-            lambda: np.append(np.searchsorted(index[0], edges), index.shape[1]).astype(np.uint32),
-        ).data
+        self._bucket = store.derived(f"{table}.buckets", [table], lambda: _buckets(index[0])).data
+        self._shift = 33 - (len(self._bucket) - 1).bit_length()
         self._field_keys: dict[str, Array] = {}
         with reading(store.path(table)):
             self._file = os.open(store.path(table), os.O_RDONLY)
@@ -84,7 +78,7 @@ class Records:
     def find(self, token: str) -> tuple[int, Record]:
         """The row and the record. Of records that share a token, the last, as in the devkit."""
         key = _key(token)
-        bucket = key >> (32 - _BUCKET_BITS)
+        bucket = key >> self._shift
         end = self._bucket[bucket + 1]
         place = bisect_left(self._keys, key, self._bucket[bucket], end)
         while place < end and self._keys[place] == key:
@@ -112,13 +106,10 @@ class Records:
 
     def _parse(self, text: bytes) -> Any:
         try:
-            return _decode(text)
-        except (msgspec.DecodeError, ValueError):
-            try:
-                return json.loads(text)  # It takes NaN.
-            except ValueError:
-                path = self.store.path(self.table)
-                raise InputError(f"{path} changed after it was opened. Open it again.") from None
+            return decoded(text)
+        except ValueError:
+            path = self.store.path(self.table)
+            raise InputError(f"{path} changed after it was opened. Open it again.") from None
 
     def _starts(self) -> Array:
         spans = self.store.column(self.table, SPAN)
@@ -130,6 +121,13 @@ class Records:
         keys = self.store.column(self.table, KEY).astype(np.uint64)
         pairs = np.sort(keys << np.uint64(32) | ~np.arange(len(keys), dtype=np.uint32))
         return np.stack([(pairs >> np.uint64(32)).astype(np.uint32), ~pairs.astype(np.uint32)])
+
+
+def _buckets(keys: Array) -> Array:
+    """Where the ascending keys with each value of the highest bits begin."""
+    bits = min(len(keys).bit_length(), _MOST_BUCKET_BITS)
+    edges = (np.arange(1 << bits) << (32 - bits)).astype(np.uint32)
+    return np.append(np.searchsorted(keys, edges), len(keys)).astype(np.uint32)
 
 
 def _key(value: object) -> int:

@@ -38,13 +38,11 @@ def setup_axis(
     for side in _HIDDEN_SPINES[show_spines]:
         ax.spines[side].set_visible(False)
     ax.tick_params(labelsize=16)
-    for label, text, size in (
-        (ax.set_xlabel, xlabel, 16),
-        (ax.set_ylabel, ylabel, 16),
-        (ax.set_title, title, 24),
-    ):
+    for label, text in ((ax.set_xlabel, xlabel), (ax.set_ylabel, ylabel)):
         if text is not None:
-            label(text, size=size)
+            label(text, size=16)
+    if title is not None:
+        ax.set_title(title, size=24, y=1)
     ax.set(**{name: (0, end) for name, end in (("xlim", xlim), ("ylim", ylim)) if end is not None})
     for draw, floor in ((ax.axvline, min_recall), (ax.axhline, min_precision)):
         if floor is not None:
@@ -76,7 +74,11 @@ def new_axes(
         "hspace": (bottom + top) / (height - bottom - top),
     }
     figure = make(figsize=(width * columns, height * rows))
-    return list(figure.subplots(rows, columns, squeeze=False, gridspec_kw=grid).flat)
+    axes = list(figure.subplots(rows, columns, squeeze=False, gridspec_kw=grid).flat)
+    for ax in axes:  # To place these itself, matplotlib would lay out every tick three times.
+        ax.xaxis.set_label_coords(0.5, -0.42 / (height - bottom - top))
+        ax.yaxis.set_label_coords(-0.8 / (width - left - right), 0.5)
+    return axes
 
 
 def save(ax: Axis, savepath: PathLike | None) -> None:
