@@ -30,6 +30,10 @@ _LT3D_CATEGORIES = {name: category for category, name in LT3D.categories.items()
 def write_detections(folder: Path, size: Size, seed: int) -> Amount:
     """The usual size is that of nuScenes val."""
     count, copies = {"small": (2, 1), "usual": (15, 10), "tenfold": (15, 100)}[size]
+    return write_scenes(folder, count, copies, seed)
+
+
+def write_scenes(folder: Path, count: int, copies: int, seed: int) -> Amount:
     random, scenes = np.random.default_rng(seed), thinned_scenes(seed, count)
     repeat_tables(folder, scenes, CATEGORIES, copies)
     found = [detections_of(seen, random) for seen in scenes.values()]
