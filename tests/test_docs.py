@@ -27,10 +27,6 @@ PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *ROOT.glob
 # An empty phrase stands for the whole page.
 NOT_RUN = {
     ("compat.md", "subprocess.run"): "another environment",
-    ("derive.md", "roadtest generate"): "slow",
-    ("derive.md", " grids"): "needs what that generates",
-    ("derive.md", "basemap town"): "needs what that generates",
-    ("derive.md", " boxes"): "needs cameras",
     ("detection.md", "all_gather_object"): "a cluster",
     ("drive.md", "my_agents:transfuser"): "the user's NAVSIM agent",
     ("forecasting.md", "[DATA...]"): "a synopsis",

@@ -191,9 +191,15 @@ def test_a_sample_of_no_scene_is_named(scene, root, example):
 
 
 @pytest.mark.parametrize(
-    "fields", [{"labels": [[1], []]}, {"mask": [[1], []]}, {"origins_m": [["x", "y", "z"]]}]
+    "fields",
+    [
+        {"labels": [[1], []]},
+        {"mask": [[1], []]},
+        {"origins_m": [["x", "y", "z"]]},
+        {"origins_m": np.ones((1001, 3))},
+    ],
 )
-def test_what_is_no_array_is_named(fields):
+def test_an_unusable_array_is_named(fields):
     frame = OccupancyFrame("a", GRID, truth=GRID, mask=GRID, origins_m=[[0, 0, 1]])
     with pytest.raises(InputError, match="frame 'a'"):
         roadtest.score_occupancy([frame._replace(**fields)])
