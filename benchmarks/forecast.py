@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import shapely
+from features.forecasts import TOOLS
 from measure import peak_bytes, timed
 
 import roadtest
@@ -31,23 +32,6 @@ from roadtest.formats.nuscenes.prediction import TABLE
 from roadtest.synth.forecasts import made_up_modes
 
 VERSION = "v1.0-trainval"
-PEER = """
-import json, os, sys, time
-from nuscenes import NuScenes
-from nuscenes.eval.prediction.compute_metrics import compute_metrics
-from nuscenes.eval.prediction.config import load_prediction_config
-from nuscenes.prediction import PredictHelper
-results, root, version = sys.argv[1:]
-times = [time.process_time()]
-helper = PredictHelper(NuScenes(version, root, verbose=False))
-times.append(time.process_time())
-config = load_prediction_config(helper)
-times.append(time.process_time())
-metrics = compute_metrics(json.load(open(results)), helper, config)
-times.append(time.process_time())
-print(json.dumps([metrics, [b - a for a, b in zip(times, times[1:])]]), flush=True)
-os._exit(0)  # Freeing its records takes many seconds more, which would flatter us.
-"""
 
 
 def main() -> None:
@@ -80,13 +64,14 @@ def main() -> None:
             run = roadtest.score_forecast(arrays, root, workers=1)
             spent["arrays, in a running process"] = time.process_time() - started
         found = json.loads(Path(scratch, "run", "results_metrics.json").read_text())
-        peer = job.peer_python and timed([job.peer_python, "-c", PEER, results, root, VERSION])
+        peer = job.peer_python and timed([job.peer_python, TOOLS, "devkit", results, root])
     print(f"{run.coverage['targets']:,} generated targets of {job.modes} modes, seed {job.seed}")
     for name, cpu_s in spent.items():
         print(f"{name:38}{cpu_s:7.2f} CPU s" + (f"{peer.cpu_s / cpu_s:7.1f}x" if peer else ""))
     print(f"peak memory of the command: {later_mb:,.0f} MB, and {first_mb:,.0f} on the first run")
     if peer:
-        expected, (tables_s, maps_s, scoring_s) = json.loads(peer.output.splitlines()[-1])
+        theirs = json.loads(peer.output.splitlines()[-1])
+        expected, (tables_s, maps_s, scoring_s) = theirs["metrics"], theirs["parts_s"]
         print(f"devkit: {peer.cpu_s:.1f} CPU s, of which tables {tables_s:.1f}, maps", end=" ")
         print(f"{maps_s:.1f} and scoring {scoring_s:.1f}")
         both = found, json.loads(*run.official_files().values())

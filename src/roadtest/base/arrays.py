@@ -38,11 +38,14 @@ def keep_freed_memory() -> None:
 
 def starts_of(counts: ArrayLike) -> I64:
     """(G,) group sizes to (G + 1,) offsets: group g owns rows start[g]:start[g + 1]."""
-    return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)]).astype(np.int64, copy=False)
+    sizes = np.asarray(counts, np.int64).ravel()
+    start = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, out=start[1:])
+    return start
 
 
 def group_of_rows(start: I64) -> I32:
-    return np.repeat(np.arange(len(start) - 1, dtype=np.int32), np.diff(start))
+    return np.arange(len(start) - 1, dtype=np.int32).repeat(start[1:] - start[:-1])
 
 
 def rows_of_groups(start: I64, groups: I64) -> tuple[I64, I64]:
@@ -55,7 +58,7 @@ def rows_of_groups(start: I64, groups: I64) -> tuple[I64, I64]:
 def ranges(begin: I64, end: I64) -> tuple[I64, I64]:
     """Which range each member belongs to, and the members of `range(begin[n], end[n])` in turn."""
     counts = np.maximum(end - begin, 0)
-    owner = np.repeat(np.arange(len(counts)), counts)
+    owner = np.arange(len(counts)).repeat(counts)
     return owner, (begin - starts_of(counts)[:-1])[owner] + np.arange(len(owner))
 
 

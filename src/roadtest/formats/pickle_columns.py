@@ -22,8 +22,8 @@ class Tables(Protocol):
 
     counts: I64  # Of each one's rows.
 
-    def fill(self, out: F64, first: int = 0) -> None:
-        """Copy their columns from `first` on. Where an array has fewer, `out` stays as it is."""
+    def fill(self, out: F64, first: int = 0, chosen: Mask | None = None) -> None:
+        """Copy columns from `first` on, of the chosen rows. What an array lacks stays as it is."""
 
 
 class Column(Protocol):
@@ -57,7 +57,7 @@ class Column(Protocol):
 
 def required(column: C, key: str) -> C:
     found = column.get(key)
-    if not found.present().all():
+    if np.count_nonzero(present := found.present()) < len(present):
         raise KeyError(key)
     return found
 
@@ -132,10 +132,12 @@ class _Tables:
             self._blocks.append(block)
         self.counts = np.array([len(block) for block in self._blocks], np.int64)
 
-    def fill(self, out: F64, first: int = 0) -> None:
-        row, last = 0, first + out.shape[1]
+    def fill(self, out: F64, first: int = 0, chosen: Mask | None = None) -> None:
+        row, last, passed = 0, first + out.shape[1], 0
         for block in self._blocks:
             own = block[:, first:last]
+            if chosen is not None:
+                own = own.compress(chosen[passed : (passed := passed + len(own))], axis=0)
             out[row : row + len(own), : own.shape[1]] = own
             row += len(own)
 

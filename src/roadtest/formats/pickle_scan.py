@@ -6,9 +6,11 @@ raises `UnusualError`, and is left to `pickles.load`, which defines what a file 
 
 from __future__ import annotations
 
+import functools
+import pickle
 import pickletools
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,8 @@ from roadtest.base.arrays import F64, I32, I64, U8, Mask, ranges
 from roadtest.formats.pickle_columns import Tables, check_count
 from roadtest.formats.pickle_opcodes import EXTENTS, operand, whole_number
 from roadtest.kernels.jit import inlined, kernel
+
+F32 = NDArray[np.float32]
 
 # A node is a kind, a start and a count: of bytes in the data, or from `_TUPLE` on of `items`.
 _NONE, _FALSE, _TRUE, _INT, _FLOAT, _TEXT, _BYTES, _OTHER, _TUPLE, _LIST, _DICT, _CALL = range(12)
@@ -36,9 +40,11 @@ _NAMES = {
         }.items()
     },
 }
-_REFUSE, _PASS, _VALUE, _MEMOIZE, _GET, _MARK, _MAKE, _EXTEND, _STOP = range(9)
+_REFUSE, _PASS, _VALUE, _GET, _MARK, _MAKE, _EXTEND, _STOP = range(8)
+_MEMOIZE = pickle.MEMOIZE[0]
 _TO_MARK = -1
 _MOST_FIELDS = 200
+_ALL = np.empty(0, np.bool_)
 _LITTLE, _NO_ORDER, _F, _B, _C, _ZERO = b"<|fbC0"
 
 
@@ -57,7 +63,6 @@ def _actions() -> I64:
         "EMPTY_TUPLE": (_VALUE, _TUPLE, 0),
         "EMPTY_LIST": (_VALUE, _LIST, 0),
         "EMPTY_DICT": (_VALUE, _DICT, 0),
-        "MEMOIZE": (_MEMOIZE, 0, 0),
         "BINGET LONG_BINGET": (_GET, 0, 0),
         "MARK": (_MARK, 0, 0),
         **{f"TUPLE{count}": (_MAKE, _TUPLE, count) for count in (1, 2, 3)},
@@ -86,13 +91,22 @@ class UnusualError(Exception):
     pass
 
 
+class _Tree(NamedTuple):
+    data: U8
+    nodes: I32
+    items: I32
+    singles: F32  # The number that begins at each byte.
+    doubles: F64
+
+
 def scanned(content: bytes, allowed: Collection[str]) -> Scanned:
     """The pickle's one value. `allowed` is as in `pickles.load`."""
     data, room = np.frombuffer(content, np.uint8), len(content) // 8 + 4096
     nodes, items = np.empty((room, 3), np.int32), np.empty(2 * room, np.int32)
     count, root = _scan(data, EXTENTS, _ACTIONS, nodes, items, np.empty((3, room), np.int32))
     _expect(root > 0 and len(data) >= 8 and np.little_endian)
-    tree, names = (data, nodes, items), np.flatnonzero(nodes[:count, 0] == _NAME)
+    floats: list[Any] = [np.ndarray(len(data) + 1 - n, f"f{n}", data, strides=1) for n in (4, 8)]
+    tree, names = _Tree(data, nodes, items, *floats), np.flatnonzero(nodes[:count, 0] == _NAME)
     parts = Scanned(tree, items[nodes[names, 1, None] + np.arange(2)].ravel()).texts()
     known = dict.fromkeys(allowed, _NAME) | _NAMES
     nodes[names, 0] = kinds = [known.get(f"{a}.{b}", -1) for a, b in zip(parts[::2], parts[1::2])]
@@ -103,7 +117,7 @@ def scanned(content: bytes, allowed: Collection[str]) -> Scanned:
 class Scanned:
     """A `pickle_columns.Column` of nodes. Node 0 is None."""
 
-    def __init__(self, tree: tuple[U8, I32, I32], rows: I32) -> None:
+    def __init__(self, tree: _Tree, rows: I32) -> None:
         self._tree, self._rows = tree, rows
 
     def present(self) -> Mask:
@@ -116,26 +130,26 @@ class Scanned:
         return Scanned(self._tree, np.where(self._rows, self._rows, others._rows))
 
     def get(self, key: str, *, or_itself: bool = False) -> Scanned:
-        found, name = np.empty_like(self._rows), np.frombuffer(key.encode(), np.uint8)
-        _expect(_get(*self._tree, self._rows, name, or_itself, found))
+        found = np.empty(len(self._rows), np.int32)
+        _expect(_get(*self._tree[:3], self._rows, _encoded(key), or_itself, found))
         return Scanned(self._tree, found)
 
     def entries(self) -> tuple[Scanned, Scanned]:
-        _, nodes, items = self._tree
+        nodes, items = self._tree.nodes, self._tree.items
         kind, start, count = nodes[self._rows[0]].tolist()
         _expect(kind in (_NONE, _DICT) and count % 2 == 0)
         keys, values = items[start : start + count].reshape(-1, 2).T.copy()
         return Scanned(self._tree, keys), Scanned(self._tree, values)
 
     def items(self) -> tuple[Scanned, I64]:
-        _, nodes, items = self._tree
+        nodes, items = self._tree.nodes, self._tree.items
         kind, start, count = nodes.take(self._rows, axis=0).T.astype(np.int64)
-        _expect(((kind == _LIST) | (kind == _TUPLE) | (kind == _NONE)).all())
+        _expect({*kind.tolist()} <= {_LIST, _TUPLE, _NONE})
         check_count(int(count.sum()))
         return Scanned(self._tree, items[ranges(start, start + count)[1]]), count
 
     def texts(self) -> list[str]:
-        data, nodes, _ = self._tree
+        data, nodes = self._tree[:2]
         joined = np.empty(64 * len(self._rows) + 1024, np.uint8)
         size = _join(data, nodes, self._rows, joined)
         texts = str(joined[: max(size, 0)].data, "utf-8", "surrogatepass").split("\0")
@@ -143,30 +157,31 @@ class Scanned:
         return texts[:-1]
 
     def numbers(self) -> F64:
-        data, nodes, _ = self._tree
+        data, nodes = self._tree[:2]
         numbers = np.empty(len(self._rows))
         _expect(_numbers(data, nodes, self._rows, numbers))
         return numbers
 
     def tables(self, *, points: bool = False) -> Tables:
         layouts = np.zeros((len(self._rows), 6), np.int64)
-        _expect(_find_arrays(*self._tree, self._rows, points, layouts))
-        return _Tables(self._tree[0], layouts)
+        _expect(_find_arrays(*self._tree[:3], self._rows, points, layouts))
+        return _Tables(self._tree, layouts)
 
 
 class _Tables:
-    def __init__(self, data: U8, layouts: I64) -> None:
-        self._data, self._layouts, self.counts = data, layouts, layouts[:, 0].copy()
-        self._count = int(self.counts.sum())
-        check_count(int(self.counts @ layouts[:, 1]))
+    def __init__(self, tree: _Tree, layouts: I64) -> None:
+        self._tree, self._layouts, self.counts = tree, layouts, layouts[:, 0]
+        check_count(self.counts.dot(layouts[:, 1]))
 
-    def fill(self, out: F64, first: int = 0) -> None:
-        _expect(len(out) == self._count)
-        singles, doubles = (  # The number that begins at each byte.
-            np.ndarray(len(self._data) + 1 - size, f"f{size}", self._data, strides=1)
-            for size in (4, 8)
-        )
-        _fill(self._data, singles, doubles, self._layouts, first, out)
+    def fill(self, out: F64, first: int = 0, chosen: Mask | None = None) -> None:
+        data, _, _, singles, doubles = self._tree
+        chosen = _ALL if chosen is None else chosen
+        _expect(_fill(data, singles, doubles, self._layouts, first, chosen, out))
+
+
+@functools.cache
+def _encoded(key: str) -> U8:
+    return np.frombuffer(key.encode(), np.uint8)
 
 
 def _expect(condition: Any) -> None:
@@ -184,13 +199,14 @@ def _scan(
     at, count, used, top, floor, depth, memos = 0, 1, 0, 0, 0, 0, 0
     while at < len(data) and max(count, top, depth, memos) < room:
         code = data[at]
+        if code == _MEMOIZE and top > floor:  # A quarter of all.
+            memo[memos], memos, at = stack[top - 1], memos + 1, at + 1
+            continue
         action, kind = actions[code, 0], actions[code, 1]
         start, at = operand(data, at, extents)
         if at > len(data):
             break
-        if action == _MEMOIZE and top > floor:
-            memo[memos], memos = stack[top - 1], memos + 1
-        elif action == _GET:
+        if action == _GET:
             number = whole_number(data, start, at)
             if number >= memos:
                 break
@@ -378,17 +394,30 @@ def _find_arrays(data: U8, nodes: I32, items: I32, rows: I32, points: bool, layo
 
 @kernel
 def _fill(
-    data: U8, singles: NDArray[np.float32], doubles: F64, layouts: I64, first: int, out: F64
-) -> None:
-    top = 0
+    data: U8, singles: F32, doubles: F64, layouts: I64, first: int, chosen: Mask, out: F64
+) -> bool:
+    top, passed = 0, 0
     for layout in layouts:
         height, size, step = layout[0], layout[3], layout[4]
-        for column in range(min(layout[1] - first, out.shape[1])):
-            start = layout[2] + (first + column) * layout[5]
-            for row in range(height):  # An unsigned index is not tested for being negative.
-                at, to = np.uint64(start + row * step), np.uint64(top + row)
-                if size == 1:
-                    out[to, column] = data[at] != 0
-                else:
-                    out[to, column] = doubles[at] if size == 8 else singles[at]
-        top += height
+        if 0 < len(chosen) < passed + height:
+            return False
+        row = 0
+        while row < height:  # A run of chosen rows at a time.
+            end = row if len(chosen) else height
+            while end < height and chosen[passed + end]:
+                end += 1
+            if top + end - row > len(out):
+                return False
+            for column in range(min(layout[1] - first, out.shape[1]) if end > row else 0):
+                start = layout[2] + (first + column) * layout[5] + row * step
+                for offset in range(end - row):  # An unsigned index is not tested for its sign.
+                    at, to = np.uint64(start + offset * step), np.uint64(top + offset)
+                    if size == 1:
+                        out[to, column] = data[at] != 0
+                    else:
+                        out[to, column] = doubles[at] if size == 8 else singles[at]
+            top, row = top + end - row, end + 1
+            while row < height and not chosen[passed + row]:
+                row += 1
+        passed += height
+    return True

@@ -54,7 +54,8 @@ class Lights:
     def at(self, time_us: I64) -> U8:
         """(T, S) states. Before its first change a light is unseen."""
         found = np.empty((len(time_us), len(self.ids)), np.uint8)
-        for light, (first, end) in enumerate(zip(self.change_start, self.change_start[1:])):
-            changes = np.searchsorted(self.time_us[first:end], time_us, "right")
-            found[:, light] = np.append(Light.UNSEEN, self.state[first:end])[changes]
+        start, state = self.change_start.tolist(), np.append(self.state, np.uint8(Light.UNSEEN))
+        for light, (first, end) in enumerate(zip(start, start[1:])):
+            changes = self.time_us[first:end].searchsorted(time_us, "right")
+            found[:, light] = state[np.where(changes, changes + (first - 1), -1)]
         return found

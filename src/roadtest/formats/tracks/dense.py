@@ -30,7 +30,7 @@ class Dense:
     labels: Sequence[str]
     time_us: I64  # (T,)
     valid: Mask  # (K, T)
-    states: F64  # (K, T, 9) `FIELDS`
+    states: F64  # (K, T, 9) `FIELDS`, or (N, 9) only the valid ones
     ego: int | None
     focus: Focus | None
     types: Sequence[str] | None = None  # The format's own classes, where the labels are not.
@@ -39,18 +39,15 @@ class Dense:
         self, where: str, name: str, road_map: RoadMap | None, lights: Lights | None
     ) -> Recording:
         """Checked, and without the tracks that are never valid. Errors begin with `where`."""
-        rows, counts = np.flatnonzero(self.valid), np.count_nonzero(self.valid, axis=1)
+        rows, counts = np.flatnonzero(self.valid), self.valid.sum(axis=1)
         frame = rows - np.repeat(np.arange(len(counts)) * len(self.time_us), counts)
-        by_field = self.states.reshape(-1, len(FIELDS)).T
-        contiguous = by_field.flags.c_contiguous  # `take` would first copy any other.
-        fields = by_field.take(rows, axis=1) if contiguous else by_field.T.take(rows, axis=0).T
+        fields = (self.states if self.states.ndim == 2 else self.states[self.valid]).T
         self._check(where, rows, fields)
         own_m = np.where(fields[SIZE] > 0, fields[SIZE], np.nan)
         size_m, varies = _median_sizes(own_m, rows, counts, len(self.time_us))
-        even = np.all(np.abs(np.diff(self.time_us) - STEP_US) < STEP_US / 2)
-        even = even and abs(np.ptp(self.time_us) / STEP_US - len(self.time_us) + 1) <= (
-            _JITTER * len(self.time_us)
-        )
+        late_us = self.time_us[1:] - self.time_us[:-1] - STEP_US
+        even = np.abs(late_us).max(initial=0) < STEP_US / 2
+        even = even and abs(late_us.sum()) <= _JITTER * STEP_US * len(self.time_us)
         whole = Recording(
             name=name,
             ids=self.ids,
@@ -74,7 +71,7 @@ class Dense:
         return whole.without_empty_tracks()
 
     def _check(self, where: str, rows: I64, fields: F64) -> None:
-        if not len(self.time_us) or np.any(np.diff(self.time_us) <= 0):
+        if not len(self.time_us) or (self.time_us[1:] <= self.time_us[:-1]).any():
             raise InputError(f"{where}: its timestamps are missing or do not ascend. Correct them.")
         if not (fields.min(initial=0) > -FARTHEST and fields.max(initial=0) < FARTHEST):
             bad = ~(np.abs(fields) < FARTHEST)
@@ -98,15 +95,16 @@ class Dense:
 
 def _median_sizes(own_m: F64, rows: I64, counts: I64, steps: int) -> tuple[F64, bool]:
     """(K, 3) from (3, N) sizes with NaN, and whether any track's differ."""
-    sizes_m = np.full((3, len(counts) * steps), np.nan)
-    for all_m, seen_m in zip(sizes_m, own_m):
-        all_m[rows] = seen_m
-    sizes_m = sizes_m.reshape(3, len(counts), steps)
-    sizes_m.sort(axis=2)
-    known = np.count_nonzero(sizes_m > 0, axis=2)
-    axis, track, last = np.arange(3)[:, None], np.arange(len(counts)), np.maximum(known - 1, 0)
-    steady = (known == 0) | ((known == counts) & (sizes_m[..., 0] == sizes_m[axis, track, last]))
-    return sizes_m[axis, track, last // 2].T.copy(), not steady.all()
+    sizes_m, varies = np.full((len(counts), 3), np.nan), False
+    track, first = np.arange(len(counts)), np.minimum(starts_of(counts)[:-1], len(rows) - 1)
+    for axis, seen_m in enumerate(own_m if len(rows) else ()):
+        sizes_m[:, axis] = seen_m[first]
+        if not np.array_equal(seen_m.view(np.int64), seen_m[first].repeat(counts).view(np.int64)):
+            all_m, varies = np.full((len(counts), steps), np.nan), True
+            all_m.ravel()[rows] = seen_m
+            all_m.sort()
+            sizes_m[:, axis] = all_m[track, np.maximum((all_m > 0).sum(axis=1) - 1, 0) // 2]
+    return sizes_m, varies
 
 
 def microseconds(where: str, time_s: Array) -> I64:

@@ -21,7 +21,8 @@ class Part:
     files: tuple[Path, ...]
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # The reader's own.
     alone: bool = True  # Whether it is its dataset's only part.
-    with_kernels: bool = False  # Whether its user starts numba anyway, so that a reader may.
+    # For forecasting samples: a reader may use kernels, and leave out what no sample holds.
+    for_samples: bool = False
 
 
 def parts_by_file(reader: str, format: str, files: Sequence[Path]) -> list[Part]:

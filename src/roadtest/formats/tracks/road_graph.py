@@ -70,6 +70,7 @@ class Columns(Protocol):
     ids: list[str]
     layer: U8  # Or `SIGN`.
     style: U8
+    lean: bool  # Whether the outlines and neighbours of lanes are left out.
 
     def points(self, rows: I64) -> Shapes:
         """One chain each, with heights."""
@@ -84,6 +85,8 @@ class Columns(Protocol):
 
 
 class _Listed:
+    lean = False
+
     def __init__(self, features: Sequence[Feature]) -> None:
         self._features, self.ids = features, [one.id for one in features]
         self.layer, self.style = codes_of([(one.layer, one.style) for one in features])
@@ -113,7 +116,7 @@ def codes_of(meanings: Sequence[tuple[Layer | None, Style]]) -> U8:
 
 def first_points(shapes: Shapes) -> F64:
     """(N, 3) of the chains that have any."""
-    first = shapes.point_start[:-1][np.diff(shapes.point_start) > 0]
+    first = shapes.point_start[:-1][shapes.point_start[:-1] < shapes.point_start[1:]]
     return _points_at(shapes, first)
 
 
@@ -128,14 +131,11 @@ def map_of_columns(where: str, name: str, features: Columns) -> RoadMap | None:
     """
     if not features.ids:
         return None
-    sort = _SORTS[features.layer]
-    lanes, others, lines, signs = (np.flatnonzero(sort == one) for one in range(4))
+    sort, names = _SORTS[features.layer], np.array(features.ids, object)
+    lanes, others, lines, signs = ((sort == one).nonzero()[0] for one in range(4))
     areas = np.flatnonzero(sort < _LINE)
     is_lane = sort[areas] == _LANE
     lane_rows = np.flatnonzero(is_lane)
-
-    def ids_of(rows: I64) -> list[str]:
-        return [features.ids[row] for row in rows.tolist()]
 
     def checked(shapes_of: Callable[[I64], Shapes], rows: I64) -> Shapes:
         shapes = shapes_of(rows)
@@ -146,29 +146,36 @@ def map_of_columns(where: str, name: str, features: Columns) -> RoadMap | None:
             )
         return shapes
 
-    ids = ids_of(areas)
+    ids = names[areas].tolist()
     row_of = dict(zip(ids, range(len(ids))))
 
     def links(named: tuple[list[str], I64], owners: I64, count: int) -> Links:
         keys, counts = named
         target = np.fromiter(map(row_of.get, keys, itertools.repeat(-1)), np.int64, len(keys))
-        source = np.repeat(owners, counts)
-        _, once = np.unique(source * (len(ids) + 1) + target, return_index=True)
-        once = np.sort(once[target[once] >= 0])
-        return Links(np.searchsorted(source[once], np.arange(count + 1)), target[once])
+        pairs = (owners.repeat(counts) * len(ids) + target)[target >= 0]
+        once = np.array(list(dict.fromkeys(pairs.tolist())), np.int64)
+        source, target = np.divmod(once, max(len(ids), 1))
+        return Links(source.searchsorted(np.arange(count + 1)), target)
 
     centers, stop_signs = checked(features.points, lanes), None
     if len(signs):
         places = checked(features.points, signs)
         if len(signs := signs[np.diff(places.point_start) > 0]):
             guarded = links(features.links(signs, "exits"), np.arange(len(signs)), len(signs))
-            stop_signs = StopSigns(ids_of(signs), first_points(places), guarded)
-    outlines = Shapes.joined(checked(features.outlines, lanes), checked(features.points, others))
+            stop_signs = StopSigns(names[signs].tolist(), first_points(places), guarded)
+    outlines, place = (
+        checked(features.points, others),
+        np.where(is_lane, -1, (~is_lane).cumsum() - 1),
+    )
+    if not features.lean:
+        outlines = Shapes.joined(outlines, checked(features.outlines, lanes))
+        place[lane_rows] = len(others) + np.arange(len(lanes))
     limit_mps = np.full(len(areas), np.nan)
     limit_mps[lane_rows] = features.speed_limit_mps(lanes)
     exits, entries = features.links(lanes, "exits"), features.links(lanes, "entries")
     if any(exits[0]) or any(entries[0]):
-        named = exits, entries, features.links(lanes, "left"), features.links(lanes, "right")
+        sides = () if features.lean else ("left", "right")
+        named = exits, entries, *(features.links(lanes, side) for side in sides)
         successors, predecessors, *beside = (links(one, lane_rows, len(ids)) for one in named)
     else:
         successors, beside = _joined(centers, lane_rows, len(ids)), []
@@ -178,7 +185,7 @@ def map_of_columns(where: str, name: str, features: Columns) -> RoadMap | None:
         name=name,
         ids=ids,
         layer=features.layer[areas],
-        areas=_rings(outlines, np.argsort(np.concatenate([lanes, others]))),
+        areas=_rings(outlines, place),
         center_lines=Shapes(
             np.arange(len(ids) + 1),
             centers.point_start[starts_of(is_lane)],
@@ -186,7 +193,7 @@ def map_of_columns(where: str, name: str, features: Columns) -> RoadMap | None:
             centers.z_m,
         ),
         speed_limit_mps=limit_mps,
-        lines=Lines(ids_of(lines), features.layer[lines], shapes, features.style[lines]),
+        lines=Lines(names[lines].tolist(), features.layer[lines], shapes, features.style[lines]),
         successors=successors,
         predecessors=predecessors,
         style=features.style[areas],
@@ -223,7 +230,7 @@ def _chains(chains: Sequence[F64]) -> Shapes:
 
 
 def _rings(outlines: Shapes, order: I64) -> Shapes:
-    """In that order and closed. One of under three points has no chain."""
+    """In that order and closed. Outline -1, and one of under three points, has no chain."""
     first, end = outlines.point_start[order], outlines.point_start[order + 1]
     filled = end - first > 2
     first, end = first[filled], end[filled]

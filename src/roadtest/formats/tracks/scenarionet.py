@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, coded, positions_in, starts_of
+from roadtest.base.arrays import F64, I64, Mask, coded, positions_in, starts_of
 from roadtest.base.errors import InputError, shortened
 from roadtest.formats import pickles
 from roadtest.formats.pickle_columns import Column, Loaded, check_count, required
@@ -61,11 +61,11 @@ _STATES: dict[str, Light] = {
     "": Light.UNSEEN,
 }
 _FIELDS = {
-    "valid": slice(len(dense.FIELDS), None),
     "position": dense.XYZ,
     **{key: slice(row, row + 1) for row, key in enumerate(dense.FIELDS) if 3 <= row <= dense.YAW},
     "velocity": dense.VELOCITY,
 }
+_LEAN_FIELDS = {key: at for key, at in _FIELDS.items() if key != "height"} | {"position": dense.XY}
 _LINKS = {
     "entries": "entry_lanes",
     "exits": "exit_lanes",
@@ -93,7 +93,7 @@ def _mapped(path: Path) -> list[Path]:
 
 def read(part: Part) -> Iterator[Recording]:
     path = part.files[0]
-    yield (part.with_kernels and _scanned(path)) or _loaded(path)
+    yield (part.for_samples and _scanned(path)) or _loaded(path, part.for_samples)
 
 
 def _scanned(path: Path) -> Recording | None:
@@ -103,13 +103,13 @@ def _scanned(path: Path) -> Recording | None:
     with pickles.expecting_whole(path):
         content = pickles.unpacked(path)
     with contextlib.suppress(UnusualError, *pickles.MISMATCHES):
-        return _recording(str(path), scanned(content, _ALLOWED))
+        return _recording(str(path), scanned(content, _ALLOWED), lean=True)
     return None
 
 
-def _loaded(path: Path) -> Recording:
+def _loaded(path: Path, lean: bool) -> Recording:
     try:
-        return pickles.load(path, _ALLOWED, lambda found: _recording(str(path), Loaded([found])))
+        return pickles.load(path, _ALLOWED, lambda one: _recording(str(path), Loaded([one]), lean))
     except InputError:
         raise
     except pickles.MISMATCHES as error:
@@ -119,27 +119,23 @@ def _loaded(path: Path) -> Recording:
         ) from None
 
 
-def _recording(where: str, scenario: Column) -> Recording:
+def _recording(where: str, scenario: Column, lean: bool) -> Recording:
+    """A `lean` one has no heights, and its lanes have no outlines and no neighbours."""
     metadata, (name,) = required(scenario, "metadata"), required(scenario, "id").texts()
     keys, tracks = required(scenario, "tracks").entries()
     ids, state, types = keys.texts(), required(tracks, "state"), required(tracks, "type")
     time_us = dense.microseconds(where, _times(required(metadata, "ts")))
-    check_count(len(ids) * len(time_us))
-    # A field's values lie side by side, which is how they are both written and read.
-    values = np.zeros((len(dense.FIELDS) + 1, len(ids) * len(time_us)))
-    for key, fields in _FIELDS.items():
-        _fill(values[fields].T, state, key, len(time_us))
-    values = values.reshape(len(values), len(ids), len(time_us))
     is_nuscenes, ego = metadata.get("dataset").texts() == ["nuscenes"], metadata.get("sdc_id")
     # nuScenes' converter leaves the heading of a lane where its height should be.
-    features = _Features(required(scenario, "map_features"), heights=not is_nuscenes)
+    features = _Features(
+        required(scenario, "map_features"), lean, heights=not (lean or is_nuscenes)
+    )
     road_map = map_of_columns(where, name, features)
     table = dense.Dense(
         ids,
         tracks.get("metadata").get("label").otherwise(types).texts(),
         time_us,
-        values[-1] > 0,
-        values[:-1].transpose(1, 2, 0),
+        *_states(state, len(ids), len(time_us), lean),
         int(positions_in(ids, ego.texts())[0]) if ego.present()[0] else None,
         # nuScenes' prediction samples have 2 s of history.
         _focus(ids, metadata, min(20 if is_nuscenes else 10, len(time_us) - 1)),
@@ -155,17 +151,30 @@ def _times(column: Column) -> F64:
     return time_s[:, 0]
 
 
-def _fill(out: F64, state: Column, key: str, steps: int) -> None:
-    """Only sizes may be absent."""
-    column = state.get(key) if key in dense.FIELDS[dense.SIZE] else required(state, key)
-    tables, present = column.tables(), column.present()
-    if len(wrong := tables.counts[present & (tables.counts != steps)]):
-        raise ValueError(f"a track's {key} has {wrong[0]} steps, not {steps}")
-    if present.all():
-        tables.fill(out)
-    else:
-        tables.fill(some := np.zeros((present.sum() * steps, out.shape[1])))
-        out[np.repeat(present, steps)] = some
+def _states(state: Column, count: int, steps: int, lean: bool) -> tuple[Mask, F64]:
+    """(K, T) which are valid, and (N, 9) those. Only sizes may be absent."""
+
+    def fill(out: F64, key: str, valid: Mask | None) -> None:
+        column = state.get(key) if key in dense.FIELDS[dense.SIZE] else required(state, key)
+        tables = column.tables()
+        if set(tables.counts.tolist()) == {steps} or not count:
+            tables.fill(out, 0, None if valid is None else valid.ravel())
+            return
+        present = column.present()
+        if len(wrong := tables.counts[present & (tables.counts != steps)]):
+            raise ValueError(f"a track's {key} has {wrong[0]} steps, not {steps}")
+        if valid is not None:
+            own = np.repeat(present, valid.sum(axis=1))
+            tables.fill(some := out[own], 0, valid[present].ravel())
+            out[own] = some
+
+    check_count(count * steps)
+    fill(flags := np.zeros((count * steps, 1)), "valid", None)
+    valid = flags.reshape(count, steps) > 0
+    states = np.zeros((len(dense.FIELDS), np.count_nonzero(valid))).T
+    for key, fields in (_LEAN_FIELDS if lean else _FIELDS).items():
+        fill(states[:, fields], key, valid)
+    return valid, states
 
 
 def _focus(ids: Sequence[str], metadata: Column, usual_step: int) -> Focus | None:
@@ -182,9 +191,9 @@ def _focus(ids: Sequence[str], metadata: Column, usual_step: int) -> Focus | Non
 class _Features:
     """As `road_graph.Columns`."""
 
-    def __init__(self, features: Column, *, heights: bool) -> None:
+    def __init__(self, features: Column, lean: bool, *, heights: bool) -> None:
         keys, self._features = features.entries()
-        self.ids, self._heights = keys.texts(), heights
+        self.ids, self.lean, self._heights = keys.texts(), lean, heights
         code, types = coded(required(self._features, "type").texts())
         self.layer, self.style = codes_of([TYPES.get(one, MEANINGS[5]) for one in types])[:, code]
 

@@ -162,7 +162,7 @@ def _groups(parts: Sequence[Part]) -> Iterator[tuple[list[Part], list[tuple[int,
 
 
 def _pieces_of(part: Part, choice: Choice, content: Content) -> list[_Piece]:
-    recordings = read_part(replace(part, with_kernels=True))
+    recordings = read_part(replace(part, for_samples=True))
     return [_piece(recording, choice, content) for recording in recordings]
 
 

@@ -129,7 +129,7 @@ def rows_of(targets: Targets, content: Content, source: int = 0) -> I64:
     recording, rows = targets.recording, np.empty((len(targets), 4), np.int64)
     rows[:, 0], rows[:, 1], rows[:, 2] = source, targets.track, targets.frame
     shown = content.future_steps if targets.future_steps is None else targets.future_steps
-    rows[:, 3] = np.clip(shown, 0, content.future_steps)
+    rows[:, 3] = np.minimum(np.maximum(shown, 0), content.future_steps)
     track, frame = rows[:, 1], rows[:, 2]
     inside = (frame >= 0) & (frame < len(recording.frame_us))
     if len(rows) and len(bad := np.flatnonzero(~inside | (recording.states_at(track, frame) < 0))):

@@ -64,10 +64,9 @@ def on_clock(recording: Recording) -> Recording:
     A slower one keeps its frames, since a state between two would give the later one away. For
     the same reason its velocities become those of the step before.
     """
-    steps_us = np.diff(recording.frame_us)
-    if recording.nominal_step_us == STEP_US or not len(steps_us):
+    if recording.nominal_step_us == STEP_US or len(recording.frame_us) < 2:
         return recording
-    if np.median(steps_us) < 1.2 * STEP_US:
+    if np.median(np.diff(recording.frame_us)) < 1.2 * STEP_US:
         return resample(recording)
     velocity_mps = np.zeros_like(recording.position_m)
     later = np.flatnonzero(np.diff(recording.track) == 0) + 1
@@ -106,7 +105,9 @@ def choose_targets(
         ):
             return Targets(recording, track, frame, None, Counter({TOO_SHORT: 1}))
     tests = {
-        "of another class": np.isin(recording.kind[track], list(map(KINDS.index, choice.kinds))),
+        "of another class": np.array([kind in choice.kinds for kind in KINDS])[
+            recording.kind[track]
+        ],
         "not seen at the current step": (frame >= 0) & (recording.states_at(track, frame) >= 0),
     }
     if hidden is not None:  # UniTraj stops with an error on these.
