@@ -48,6 +48,10 @@ class Table:
         """Numbers, with NaN for an empty cell."""
         return self._columns[name].to_numpy(writable=True)
 
+    def take(self, rows: I64) -> Table:
+        places = rows if self._rows is None else self._rows[rows]
+        return Table(self.header, self._columns[rows], places)
+
     def without_columns(self) -> Table:
         """To name rows by, once their memory is free."""
         return Table(self.header, self._columns.clear(), self._rows)
