@@ -18,6 +18,7 @@ from numba.core.serialize import dumps
 from roadtest.base.cache import cache_folder, digest, warn_unsaved
 from roadtest.base.files import replacing
 from roadtest.base.progress import announce
+from roadtest.kernels.parts import compiled_part
 
 # Without numba's runtime nothing can be allocated, but no array's references are counted either,
 # which in a loop that calls other functions costs more than the work.
@@ -30,7 +31,7 @@ def inlined_type(function: Callable[..., Any]) -> Any:
 
 @functools.cache
 def _inlined(function: Callable[..., Any]) -> Any:
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return compiled_part(function, **_OPTIONS)
 
 
 def compile_cached(function: Callable[..., Any]) -> Callable[..., Any]:

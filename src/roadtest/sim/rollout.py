@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from roadtest.base.arrays import F64, I32
-from roadtest.kernels.jit import kernel
 from roadtest.metrics.driving.comfort import Comfort, judge_comfort
 from roadtest.metrics.driving.footprints import Footprints, place
 from roadtest.model.scenario import STATE_FIELDS, Plans, Scenario, Trajectory, Vehicle
 from roadtest.sim.plans import target_poses
-from roadtest.sim.tracker import Tracker, copy_row, track
+from roadtest.sim.tracker import Tracker, track
 
 _BLOCK, _VECTOR = 128, 8
 
@@ -68,30 +67,26 @@ class RolloutRoom:
         step, bound = np.empty((2, plans), np.int32)
         states = np.empty((STATE_FIELDS, steps + 1, plans * keep_states))
         self._found = Rollout(Footprints.empty(steps, plans, vehicle), step, bound, states)
-        tracker = Tracker.empty(steps, width, vehicle, step_s)
-        self._room = np.zeros((3, steps + 1, width)), tracker, comfort
+        self._tracker, self._comfort = Tracker.empty(steps, width, vehicle, step_s), comfort
+        self._block = np.zeros((3, steps + 1, width))
 
     def drive(self, ego: F64, targets: F64) -> Rollout:
-        _roll_out(ego, targets, *self._room, self._found)
-        return self._found
-
-
-@kernel
-def _roll_out(
-    ego: F64, targets: F64, block: F64, tracker: Tracker, comfort: Comfort, found: Rollout
-) -> None:
-    plans, width = targets.shape[2], min(block.shape[2], targets.shape[2])
-    for start in range(0, plans, width):
-        first = min(start, plans - width)  # The last block overlaps the one before.
-        for field in range(3):
-            for step in range(block.shape[1]):
-                copy_row(targets[field, step, first:], block[field, step], width)
-        track(ego, block, tracker)
-        judge_comfort(tracker.states, comfort)
-        place(tracker.states, found.ego, first, width)
-        for plan in range(width):
-            found.comfort_step[first + plan] = comfort.step[plan]
-            found.comfort_bound[first + plan] = comfort.bound[plan]
-        for field in range(STATE_FIELDS if found.states.shape[2] else 0):
-            for step in range(block.shape[1]):
-                copy_row(tracker.states[field, step], found.states[field, step, first:], width)
+        found, block, comfort, states = (
+            self._found,
+            self._block,
+            self._comfort,
+            self._tracker.states,
+        )
+        plans, width = targets.shape[2], min(block.shape[2], targets.shape[2])
+        for start in range(0, plans, width):
+            first = min(start, plans - width)  # The last block overlaps the one before.
+            own = slice(first, first + width)
+            block[..., :width] = targets[:, : block.shape[1], own]
+            track(ego, block, self._tracker)
+            judge_comfort(states, comfort)
+            place(states, found.ego, first, width)
+            found.comfort_step[own] = comfort.step[:width]
+            found.comfort_bound[own] = comfort.bound[:width]
+            if found.states.size:
+                found.states[..., own] = states[..., :width]
+        return found

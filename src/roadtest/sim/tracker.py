@@ -124,7 +124,7 @@ def advance(
 
 
 @inlined
-def copy_row(source: F64, destination: F64, count: int) -> None:
+def _copy_row(source: F64, destination: F64, count: int) -> None:
     for plan in range(count):
         destination[plan] = source[plan]
 
@@ -144,12 +144,12 @@ def track(ego: F64, targets: F64, tracker: Tracker) -> None:
                 state[field, plan] = states[field, 0, first + plan] = ego[field]
         for step in range(steps):
             for field in range(VX):
-                copy_row(targets[field, step, first:], target[field], count)
-            copy_row(speed_mps[min(step + LOOKAHEAD, steps - 1), first:], target[VX], count)
+                _copy_row(targets[field, step, first:], target[field], count)
+            _copy_row(speed_mps[min(step + LOOKAHEAD, steps - 1), first:], target[VX], count)
             for ahead in range(LOOKAHEAD):
-                copy_row(curvature[min(step + ahead, steps - 1), first:], window[ahead], count)
+                _copy_row(curvature[min(step + ahead, steps - 1), first:], window[ahead], count)
             for plan in range(count):
                 asked = commands(state, target, window, plan, wheel_base_m, step_s)
                 advance(state, plan, asked[0], asked[1], wheel_base_m, step_s)
             for field in range(STATE_FIELDS):
-                copy_row(state[field], states[field, step + 1, first:], count)
+                _copy_row(state[field], states[field, step + 1, first:], count)

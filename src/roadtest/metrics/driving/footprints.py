@@ -38,7 +38,7 @@ class Footprints(NamedTuple):
         """From (11, T, K) states."""
         _, steps, plans = states.shape
         found = Footprints.empty(steps - 1, plans, vehicle)
-        _place_all(np.ascontiguousarray(states), found)
+        place(np.ascontiguousarray(states), found, 0, plans)
         return found
 
     @property
@@ -71,11 +71,6 @@ def ego_box(ego: Footprints, step: int, plan: int) -> Rectangle:
 
 
 @kernel
-def _place_all(states: F64, ego: Footprints) -> None:
-    place(states, ego, 0, states.shape[2])
-
-
-@inlined
 def place(states: F64, ego: Footprints, first: int, plans: int) -> None:
     """Fill in that many columns from `first` on."""
     for step in range(states.shape[1]):  # Loops that write to few arrays are the ones to vectorise.
