@@ -1,4 +1,4 @@
-"""Time roadtest beside NAVSIM 2 on one metric cache, and check that their numbers agree."""
+"""Time roadtest beside NAVSIM 2 on your own metric cache, and check that their numbers agree."""
 
 from __future__ import annotations
 
@@ -133,7 +133,7 @@ class Comparison:
         output = timed([self.job.peer_python, script, self.scratch / "job.json"]).output
         peer = json.loads(output.splitlines()[-1])
         self.gap = float(np.maximum(self.gap, np.abs(call() - peer["pdm_score"]).max()))
-        peer_s = peer["cpu_s"] / len(tokens)
+        peer_s = peer["work_s"] / len(tokens)
         ours_s = self.median_s(call, time.process_time, before) / len(tokens)
         print(
             f"| {title} | {peer_s:.3g} | {1e3 * ours_s:.3g} | {peer_s / ours_s:,.1f}x |", flush=True

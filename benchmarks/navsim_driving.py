@@ -1,6 +1,6 @@
-"""The peer's side of driving.py: NAVSIM 2, configured as it ships. It prints JSON.
+"""The peer's side of driving.py and the table: NAVSIM 2, configured as it ships. It prints JSON.
 
-Arguments: a JSON file that says what to score, which driving.py writes.
+Arguments: a JSON file that says what to score.
 """
 
 import json
@@ -14,6 +14,7 @@ from hydra import compose, initialize_config_module
 from hydra.utils import instantiate
 from navsim.common.dataclasses import Trajectory
 from navsim.evaluate import pdm_score as official
+from nuplan.common.maps.nuplan_map.map_factory import get_maps_api
 from nuplan.planning.simulation.trajectory.trajectory_sampling import TrajectorySampling
 
 with initialize_config_module("navsim.planning.script.config.pdm_scoring", version_base=None):
@@ -58,6 +59,7 @@ def main():
     policies = config.traffic_agents_policy
     if job["maps"]:
         traffic = instantiate(policies.reactive, sampling, map_root_override=job["maps"])
+        get_maps_api(job["maps"], "nuplan-maps-v1.0", "us-nv-las-vegas-strip")  # It is kept.
     else:
         traffic = instantiate(policies.non_reactive, sampling)
     poses, scores = np.load(job["poses"]), []
@@ -66,7 +68,9 @@ def main():
         with lzma.open(path) as file:
             cache = pickle.load(file)
         scores.append((alone if len(plans) == 1 else together)(cache, plans, traffic))
-    print(json.dumps({"cpu_s": time.process_time() - started_s, "pdm_score": scores}))
+    work_s = time.process_time() - started_s
+    score = np.mean(scores[: job.get("first_stage")])
+    print(json.dumps({"work_s": work_s, "score": score, "pdm_score": scores}))
 
 
 if __name__ == "__main__":

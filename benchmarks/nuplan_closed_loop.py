@@ -1,4 +1,4 @@
-"""The peer's side of closed_loop.py: nuplan-devkit and tuplan_garage, configured as they ship.
+"""For the table and the test cases: nuplan-devkit and tuplan_garage, configured as they ship.
 
 Arguments: a case's folder, an empty folder, and runs such as `replay:idm:cruise`. It writes the
 driven states, the scores with CPU times, the contacts and the reactive vehicles into the second.
@@ -232,6 +232,8 @@ def main():
     for table in "steps", "reactive_vehicles":
         rows = pd.DataFrame(found[table])
         rows.to_parquet(out / f"expected_{table}.parquet", index=False, compression="zstd")
+    scores = pd.DataFrame(found["scores"])
+    print(json.dumps({"work_s": scores.cpu_s.sum(), "score": scores.score.mean()}))
 
 
 if __name__ == "__main__":

@@ -76,28 +76,32 @@ class Editable:
         self.arguments = list(arguments)
 
 
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module, name):
+        if module.startswith("numpy"):
+            newer = np.lib.NumpyVersion(np.__version__) >= "2.0.0"
+            return super().find_class(module.replace(".core", "._core" if newer else ".core"), name)
+        return type(name, (Editable,), {"named": f"{module}.{name}"})
+
+
+def editable(path):
+    data = path.read_bytes()
+    return _Unpickler(io.BytesIO(data if data[0] == 0x80 else lzma.decompress(data))).load()
+
+
+def writable(value):
+    if isinstance(value, Editable):
+        if "arguments" in vars(value):
+            return pickles.Call(value.named, tuple(map(writable, value.arguments)))
+        return pickles.Instance(type(value).named, writable(vars(value)))
+    if isinstance(value, dict):
+        return {key: writable(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)) or getattr(value, "dtype", None) == np.dtype(object):
+        return [writable(item) for item in value]
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def rewrite(path, edit):
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module, name):
-            if module.startswith("numpy"):
-                newer = np.lib.NumpyVersion(np.__version__) >= "2.0.0"
-                return super().find_class(
-                    module.replace(".core", "._core" if newer else ".core"), name
-                )
-            return type(name, (Editable,), {"named": f"{module}.{name}"})
-
-    def writable(value):
-        if isinstance(value, Editable):
-            if "arguments" in vars(value):
-                return pickles.Call(value.named, tuple(map(writable, value.arguments)))
-            return pickles.Instance(type(value).named, writable(vars(value)))
-        if isinstance(value, dict):
-            return {key: writable(item) for key, item in value.items()}
-        if isinstance(value, (list, tuple)) or getattr(value, "dtype", None) == np.dtype(object):
-            return [writable(item) for item in value]
-        return value.item() if isinstance(value, np.generic) else value
-
-    content = Unpickler(io.BytesIO(lzma.decompress(path.read_bytes()))).load()
-    edit(content)
+    edit(content := editable(path))
     with lzma.open(path, "wb", preset=0) as file:
         pickles.dump(writable(content), file)

@@ -24,8 +24,8 @@ from road_scenes import (
 from roadtest.base.errors import InputError
 from roadtest.geometry.shapes import Shapes
 from roadtest.kernels.rectangles import Rectangle
+from roadtest.maps.lane_graph import graph_of
 from roadtest.metrics.closed_loop import HETROD, score_drive
-from roadtest.metrics.closed_loop.lane_graph import graph_of
 from roadtest.metrics.closed_loop.protocols import (
     AT_FAULT,
     COLLISIONS,

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from roadtest.base.arrays import F64, I64, Mask
 from roadtest.base.errors import InputError
-from roadtest.geometry.ribbons import lengths_m
 from roadtest.kernels.angles import cos_sin
 from roadtest.kernels.jit import kernel
 from roadtest.kernels.polylines import locate, project
-from roadtest.maps.remembering import once_per_map
-from roadtest.maps.sections import lanes_of
-from roadtest.model.road_map import Links, RoadMap
+from roadtest.maps.lane_graph import LaneGraph, graph_of
+from roadtest.model.road_map import RoadMap
 
 # A pose is on a lane if it is this near to the centre line, and this well aligned with it.
 _REACH_M, _ALIGNED = 5.0, math.cos(math.radians(65))
@@ -25,50 +23,11 @@ _STEP_M = 1.0
 _OFF_LANES, _PER_TURN, _ONWARD, _LANE_CHANGE, _JUMP = 40.0, 20.0, 0.01, 8.0, 40.0
 
 
-class _Lines(NamedTuple):
-    points_m: F64
-    station_m: F64
-    start: I64
-    bounds_m: F64
-
-
-class _Graph(NamedTuple):
-    rows: I64  # (L,) the lanes for cars
-    lines: _Lines  # (L,)
-    length_m: dict[int, float]  # This and the rest are by row.
-    onward: dict[int, list[int]]
-    beside: dict[int, list[int]]
-
-
-@once_per_map
-def _graph_of(road_map: RoadMap) -> _Graph:
-    rows, lines = lanes_of(road_map, cars=True)
-    real = np.flatnonzero(lengths_m(lines) > 0)
-    rows, lines = rows[real], lines.take(real)
-    lanes, start = rows.tolist(), lines.shape_start
-
-    def linked(*links: Links | None) -> dict[int, list[int]]:
-        found: dict[int, list[int]] = {lane: [] for lane in lanes}
-        for one in filter(None, links):
-            for source, target in one.pairs().T.tolist():
-                if source in found and target in found:
-                    found[source].append(target)
-        return found
-
-    return _Graph(
-        rows,
-        _Lines(lines.points_m, lines.station_m, start, lines.bounds_m),
-        dict(zip(lanes, lengths_m(lines).tolist())),
-        linked(road_map.successors),
-        linked(road_map.left_neighbors, road_map.right_neighbors),
-    )
-
-
 def on_lanes(road_map: RoadMap, pose: F64) -> Mask:
     """Whether each of (N, 3) poses is near a lane for cars that runs its way."""
-    lines, found = _graph_of(road_map).lines, np.zeros(len(pose), np.bool_)
+    graph, found = graph_of(road_map), np.zeros(len(pose), np.bool_)
     for first in range(0, len(pose), 256):
-        found[first : first + 256] = np.isfinite(_fits(lines, pose[first : first + 256])[1]).any(1)
+        found[first : first + 256] = np.isfinite(_fits(graph, pose[first : first + 256])[1]).any(1)
     return found
 
 
@@ -81,22 +40,29 @@ def lanes_along(road_map: RoadMap, pose: ArrayLike) -> I64:
     path = np.asarray(pose, np.float64)
     if path.ndim != 2 or path.shape[1] != 3:
         raise InputError(f"The poses have the shape {path.shape}. Give (T, 3): x, y and heading.")
-    graph, path = _graph_of(road_map), path[np.isfinite(path).all(axis=1)]
+    graph, path = graph_of(road_map), path[np.isfinite(path).all(axis=1)]
     # A pose for each metre, so that a wait counts for no more than a drive past.
     metres = np.cumsum(np.hypot(*np.diff(path[:, :2], axis=0, prepend=path[:1, :2]).T)) // _STEP_M
-    near, cost = _fits(graph.lines, path[np.diff(metres, prepend=-1) > 0])
+    near, cost = _fits(graph, path[np.diff(metres, prepend=-1) > 0])
     met = np.isfinite(cost).any(axis=0)
-    lanes = graph.rows[near[met]].tolist()
+    lanes = near[met].tolist()
     if not lanes:
         return np.empty(0, np.int64)
     column, change = (
         {lane: at for at, lane in enumerate(lanes)},
         np.full((len(lanes) + 1,) * 2, _JUMP),
     )
+    sides = [links for links in (road_map.left_neighbors, road_map.right_neighbors) if links]
+
+    def beside(lanes: Iterable[int]) -> list[int]:
+        return _real(
+            graph, [row for lane in lanes for side in sides for row in side[lane].tolist()]
+        )
+
     for at, lane in enumerate(lanes):
         ahead = _just_ahead(graph, lane)
-        aside = [other for one in (lane, *ahead) for other in graph.beside[one]]
-        aside += [other for one in graph.beside[lane] for other in graph.onward[one]]
+        aside = beside([lane, *ahead])
+        aside += [other for one in beside([lane]) for other in graph.successors[one]]
         for others, price in (aside, _LANE_CHANGE), (ahead, _ONWARD), ([lane], 0.0):
             change[[column[other] for other in others if other in column], at] = price
     change[-1, -1] = 0
@@ -110,38 +76,44 @@ def lanes_along(road_map: RoadMap, pose: ArrayLike) -> I64:
     return np.array(driven, np.int64)
 
 
-def _just_ahead(graph: _Graph, lane: int) -> dict[int, list[int]]:
+def _real(graph: LaneGraph, rows: Iterable[int]) -> list[int]:
+    return [row for row in rows if graph.length_m[row] > 0]
+
+
+def _just_ahead(graph: LaneGraph, lane: int) -> dict[int, list[int]]:
     """The way to each lane that the next pose may be on, since a short one can be passed over."""
-    ways = {after: [after] for after in graph.onward[lane]}
-    for after in graph.onward[lane]:
+    ways = {after: [after] for after in _real(graph, graph.successors[lane])}
+    for after in list(ways):
         if graph.length_m[after] < 4 * _STEP_M:
-            ways = {later: [after, later] for later in graph.onward[after]} | ways
+            ways = {later: [after, later] for later in _real(graph, graph.successors[after])} | ways
     return ways
 
 
-def _fits(lines: _Lines, pose: F64) -> tuple[I64, F64]:
+def _fits(graph: LaneGraph, pose: F64) -> tuple[I64, F64]:
     """The C lanes near (T, 3) poses, and (T, C) costs: infinity where a pose is not on one."""
     low_m = pose[:, :2].min(axis=0, initial=np.inf) - _REACH_M
     high_m = pose[:, :2].max(axis=0, initial=-np.inf) + _REACH_M
-    near = np.flatnonzero(
-        ((lines.bounds_m[:, :2] < high_m) & (lines.bounds_m[:, 2:] > low_m)).all(1)
-    )
+    lines, bounds_m = graph.lines, graph.lines.bounds_m
+    within = ((bounds_m[:, :2] < high_m) & (bounds_m[:, 2:] > low_m)).all(1)
+    near = np.flatnonzero(within & (graph.length_m > 0))
     cost = np.full((len(pose), len(near)), np.inf)
-    _fit(lines, near, np.ascontiguousarray(pose), cost)
+    arrays = lines.points_m, lines.station_m, lines.shape_start, bounds_m
+    _fit(*arrays, near, np.ascontiguousarray(pose), cost)
     return near, cost
 
 
 @kernel
-def _fit(lines: _Lines, near: I64, pose: F64, cost: F64) -> None:
-    points_m, station_m = lines.points_m, lines.station_m
+def _fit(
+    points_m: F64, station_m: F64, start: I64, bounds_m: F64, near: I64, pose: F64, cost: F64
+) -> None:
     for step in range(len(pose)):
         x, y = pose[step, 0], pose[step, 1]
         cos, sin = cos_sin(pose[step, 2])
         for at in range(len(near)):
-            box_m = lines.bounds_m[near[at]]
+            box_m = bounds_m[near[at]]
             if max(box_m[0] - x, box_m[1] - y, x - box_m[2], y - box_m[3]) > _REACH_M:
                 continue
-            first, last = lines.start[near[at]], lines.start[near[at] + 1] - 1
+            first, last = start[near[at]], start[near[at] + 1] - 1
             along_m, away_m = project(points_m, station_m, first, last, x, y)
             back = locate(station_m, first, last, along_m - 0.5)[0]
             front = locate(station_m, first, last, along_m + 0.5)[0] + 1

@@ -11,7 +11,7 @@ from roadtest.base.errors import InputError
 from roadtest.geometry.plane import wrapped
 from roadtest.model.recording import Recording
 
-STEP_US = 100_000
+STEP_US, STEP_S = 100_000, 0.1
 GAP = 1.75  # Of the usual step: one missed frame is a gap, and jitter is not.
 SLOWEST_US = 1_000_000
 _MOST_FRAMES, _MOST_NEW_STATES = 10_000_000, 50_000_000

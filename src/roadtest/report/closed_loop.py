@@ -10,11 +10,11 @@ import polars as pl
 
 from roadtest.benchmarks.drive.loops import PLAN_STRIDE, ClosedLoopRun, Replay
 from roadtest.metrics.closed_loop import protocols as names
-from roadtest.metrics.closed_loop.protocols import COLLISIONS
 from roadtest.metrics.driving.rules import DAC, DDC, TTC
 from roadtest.model.lights import RED
 from roadtest.model.scenario import KINDS, Signals, Tracks
 from roadtest.report.driving import drive_lines
+from roadtest.report.driving_terms import SHORT, TITLES
 from roadtest.report.player.clip import Clip, Event, Line
 from roadtest.report.player.driving import drive_clip
 from roadtest.report.player.reel import Cut, Library
@@ -22,22 +22,6 @@ from roadtest.report.player.scenery import lane_shapes
 from roadtest.report.player.stages import Stages
 from roadtest.report.text import aligned, number
 
-TITLES = {
-    names.SCORE: "Score",
-    COLLISIONS: "No at-fault collision",
-    DAC: "Drivable area",
-    DDC: "Driving direction",
-    names.MAKING_PROGRESS: "Making progress",
-    names.PROGRESS: "Progress",
-    TTC: "TTC",
-    names.SPEED_LIMIT: "Speed limit",
-    names.COMFORTABLE: "Comfort",
-    names.MULTIPLE_LANES: "Multiple lanes",
-    names.AT_FAULT: "At fault",
-    names.VRU_FRONT: "VRU front",
-    names.VRU_LATERAL: "VRU lateral",
-    names.VRU_REAR: "VRU rear",
-}
 _WORDS = {
     DAC: "A corner is 0.3 m or more off the drivable area.",
     DDC: "It has gone 2 m against its lane within a second.",
@@ -90,7 +74,7 @@ def planner_rows(runs: Mapping[str, ClosedLoopRun]) -> list[list[str]]:
     """The protocol's own table."""
     columns = next(iter(runs.values())).protocol.columns
     return [
-        ["Planner", *(TITLES[column] for column in columns)],
+        ["Planner", *(SHORT[TTC] if column == TTC else TITLES[column] for column in columns)],
         *(
             [name, *(number(run.metrics[column], 4, "absent") for column in columns)]
             for name, run in runs.items()
@@ -100,11 +84,12 @@ def planner_rows(runs: Mapping[str, ClosedLoopRun]) -> list[list[str]]:
 
 def _term_rows(run: ClosedLoopRun) -> list[list[str]]:
     rows, protocol = [["Term", "Mean", "Part in the score", "Scenes that fail"]], run.protocol
-    for name, title in list(TITLES.items())[1:]:
+    for name in (*names.TERMS, names.MULTIPLE_LANES, *_RATES):
         part = f"weight {protocol.weights[name]:g}" if name in protocol.weights else "none"
         failing = np.count_nonzero(run.scores[name] > 0 if name in _RATES else run.scores[name] < 1)
         mean = number(run.metrics[name], 4, "absent")
-        rows.append([title, mean, "multiplies" if name in protocol.gates else part, f"{failing:,}"])
+        part = "multiplies" if name in protocol.gates else part
+        rows.append([TITLES[name], mean, part, f"{failing:,}"])
     return rows
 
 

@@ -18,25 +18,14 @@ from roadtest.benchmarks.driving.explanation import Explanation, explain
 from roadtest.benchmarks.driving.job import Job
 from roadtest.benchmarks.driving.run import DrivingRun
 from roadtest.benchmarks.driving.tables import PLANS_FILE, plan_in
-from roadtest.metrics.driving.rules import COMFORT, DAC, DDC, EC, EP, HC, LK, NC, TLC, TTC
+from roadtest.metrics.driving.rules import EC, EP
+from roadtest.report.driving_terms import SHORT, TITLES
 from roadtest.report.player.clip import Clip, Event
 from roadtest.report.player.driving import scenario_clip, with_sensors
 from roadtest.report.player.reel import Cut, Library
 from roadtest.report.player.stages import Stages, table_of
 from roadtest.report.text import aligned, number
 
-_TERMS = {
-    NC: ("NC", "No at-fault collision"),
-    DAC: ("DAC", "Drivable area"),
-    DDC: ("DDC", "Driving direction"),
-    TLC: ("TLC", "Traffic lights"),
-    EP: ("EP", "Progress"),
-    TTC: ("TTC", "Time to collision"),
-    LK: ("LK", "Lane keeping"),
-    HC: ("HC", "History comfort"),
-    EC: ("EC", "Two-frame comfort"),
-    COMFORT: ("C", "Comfort"),
-}
 _TRAFFIC = {"replay": "replayed", "sound": "reactive", "nuplan": "nuPlan's reactive"}
 _SCENES_SHOWN = 20
 
@@ -88,7 +77,7 @@ def _rows(run: DrivingRun) -> list[list[str]]:
         ]
     ]
     for term in run.protocol.terms:
-        rows.append(["{1} ({0})".format(*_TERMS[term])])
+        rows.append([f"{TITLES[term]} ({SHORT[term]})"])
         for stage in stages:
             rows[-1].append(number(run.metrics[term + stage], 4, "absent"))
             if filtered:
@@ -141,7 +130,7 @@ def planner_rows(runs: Mapping[str, DrivingRun]) -> list[list[str]]:
     stage = STAGES[0] * example.has_two_stages
     titles = {"score": example.score_name}
     titles |= dict(zip(("score" + each for each in STAGES if stage), ("Stage one", "Stage two")))
-    titles |= {term + stage: _TERMS[term][0] for term in example.protocol.terms}
+    titles |= {term + stage: SHORT[term] for term in example.protocol.terms}
     return [
         ["Planner", *titles.values()],
         *(
@@ -153,7 +142,7 @@ def planner_rows(runs: Mapping[str, DrivingRun]) -> list[list[str]]:
 
 def library(run: DrivingRun | StoredRun, items: pl.DataFrame, stages: Stages) -> Library:
     """The lowest scores, and among the first of them the lowest that fails each term."""
-    terms, ranked = [t for t in _TERMS if t in items], items.sort("score", maintain_order=True)
+    terms, ranked = [t for t in SHORT if t in items], items.sort("score", maintain_order=True)
     examples = [token for t in terms for token in ranked.filter(pl.col(t) < 1)["token"].head(1)]
     first = list(dict.fromkeys([*examples, *ranked["token"].head(_SCENES_SHOWN)]))[:_SCENES_SHOWN]
     ranked = ranked.sort(~pl.col("token").is_in(first), maintain_order=True)
@@ -183,7 +172,7 @@ def _clip(why: Explanation, scores: Mapping[str, Any], terms: Sequence[str]) -> 
     events = [
         Event(
             failure.step,
-            f"{_TERMS[failure.term][0]}: {failure.text}"
+            f"{SHORT[failure.term]}: {failure.text}"
             + " The human fails this too, so the filter waives it." * failure.waived,
             None if failure.track is None else why.tracks.ids[failure.track],
             failure.waived,
@@ -199,5 +188,5 @@ def _clip(why: Explanation, scores: Mapping[str, Any], terms: Sequence[str]) -> 
         events.append(Event(last, text))
     lines = {"plan": why.planned[:, :2], "driven": why.states[:, :2]}
     clip = scenario_clip(why.scenario, why.tracks, why.states[:, :3], lines, events)
-    note = " · ".join([f"{scores['score']:.3f}", *(_TERMS[term][0] for term in failed)])
+    note = " · ".join([f"{scores['score']:.3f}", *(SHORT[term] for term in failed)])
     return replace(clip, note=note)

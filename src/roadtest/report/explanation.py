@@ -175,12 +175,12 @@ def _tracking(losses: Mapping[str, Any], listed: int) -> Iterator[Block]:
 
 
 def _driving(by_run: Nested) -> Block:
+    from roadtest.report.driving_terms import TITLES  # It imports the scorers.
+
+    by_run = {run: {TITLES.get(t, t): own[t] for t in own} for run, own in by_run.items()}
     totals = _column_sums(by_run)
     terms = sorted(totals, key=lambda term: -totals[term])
-    rows = {
-        t.replace("_", " "): {run: own.get(t, math.nan) for run, own in by_run.items()}
-        for t in terms
-    }
+    rows = {t: {run: own.get(t, math.nan) for run, own in by_run.items()} for t in terms}
     note = "They add up to 1 less the score. A gate that fails takes all that the scene had."
     block = _matrix("Score lost to each term", "Term", rows, {run: run for run in by_run}, note)
     block.rows.append(["All", *(number(sum(own.values()), 4) for own in by_run.values())])

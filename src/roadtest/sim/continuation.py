@@ -11,13 +11,13 @@ from roadtest.geometry.plane import placed
 from roadtest.geometry.shapes import Shapes
 from roadtest.kernels.jit import kernel
 from roadtest.kernels.rectangles import holds, rectangle_at
-from roadtest.metrics.closed_loop.lane_graph import LaneGraph, graph_of, stations_m
+from roadtest.maps.lane_graph import LaneGraph, graph_of, stations_m
 from roadtest.model.episode import Episode
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import HEADING, TWO_WHEELER, VEHICLE
 from roadtest.sim.onward import misfit_m, straight_on
 from roadtest.sim.paths import poses_along
 
-STEP_S = 0.1
 _FORESEEN_STEPS = 15  # A track that lasts this long past the last step needs nothing more.
 _MOVING_MPS = 1.0
 _WORST_FIT_M = 5.0

@@ -6,12 +6,12 @@ import numpy as np
 
 from roadtest.base.arrays import F64, I64
 from roadtest.kernels.jit import inlined, kernel
+from roadtest.model.resampling import STEP_S, STEP_US
 from roadtest.model.scenario import STATE_FIELDS, VX, Plans, Trajectory, Vehicle
 from roadtest.sim.plans import resample
 from roadtest.sim.profiles import Profiles, fit_profiles
 from roadtest.sim.tracker import LOOKAHEAD, advance, commands
 
-_STEP_US = 100_000
 # Of a plan, before and after now. The rest has no effect on the next second, and is slow to fit.
 _MOST_PAST_STEPS, _MOST_AHEAD_US = 50, 15_000_000
 _MAP_ORIGIN = np.zeros(3)
@@ -34,11 +34,11 @@ class Controller:
         else:
             pose, origin, knot_us = plan.pose[None], _MAP_ORIGIN, plan.time_us
         start_us = int(knot_us[0])
-        start_us += max((now_us - start_us) // _STEP_US - _MOST_PAST_STEPS, 0) * _STEP_US
-        steps = (min(int(knot_us[-1]), now_us + _MOST_AHEAD_US) - start_us) // _STEP_US
+        start_us += max((now_us - start_us) // STEP_US - _MOST_PAST_STEPS, 0) * STEP_US
+        steps = (min(int(knot_us[-1]), now_us + _MOST_AHEAD_US) - start_us) // STEP_US
         if steps not in self._rooms:
             self._rooms[steps] = (
-                Profiles.empty(steps, 1, _STEP_US / 1e6, true_jerk=True),
+                Profiles.empty(steps, 1, STEP_S, true_jerk=True),
                 np.empty((3, steps + 1, 1)),
                 np.empty(steps + 1, np.int64),
             )
@@ -85,10 +85,10 @@ def _follow(
     for field in range(VX):
         target[field, 0] = targets[field, 0, 0]
     for step in range(len(sample_us)):
-        sample_us[step] = start_us + step * _STEP_US
+        sample_us[step] = start_us + step * STEP_US
     resample(pose, origin, knot_us, sample_us, knots, targets, 0)
     fit_profiles(targets, Profiles(speed_mps, curvature, advance_m, speed_matrix, step_s))
-    past = (now_us - start_us) / _STEP_US
+    past = (now_us - start_us) / STEP_US
     target[VX, 0] = _at(speed_mps, past + LOOKAHEAD)
     for ahead in range(LOOKAHEAD):
         window[ahead, 0] = _at(curvature, past + ahead)

@@ -13,8 +13,8 @@ from roadtest.base.errors import InputError, check_choice
 from roadtest.kernels.rectangles import meeting, rectangle_at
 from roadtest.maps.additions import with_bridges
 from roadtest.maps.blocks import for_driving
+from roadtest.maps.lane_graph import graph_of
 from roadtest.maps.routing import lanes_along, on_lanes
-from roadtest.metrics.closed_loop.lane_graph import graph_of
 from roadtest.model.episode import Episode
 from roadtest.model.recording import Recording
 from roadtest.model.resampling import STEP_US

@@ -12,11 +12,12 @@ from roadtest.geometry.plane import placed
 from roadtest.kernels.angles import wrapped
 from roadtest.kernels.jit import kernel
 from roadtest.kernels.polylines import project
-from roadtest.metrics.closed_loop.lane_graph import graph_of
+from roadtest.maps.lane_graph import graph_of
 from roadtest.model.episode import Episode
 from roadtest.model.lights import RED
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import HEADING, TWO_WHEELER, VEHICLE
-from roadtest.sim.continuation import STEP_S, continued_log
+from roadtest.sim.continuation import continued_log
 from roadtest.sim.paths import Traces, pose_at, trace
 
 _SPARE_STEPS = 50  # Past the last that is driven, for looking ahead.

@@ -12,7 +12,7 @@ from roadtest.base.errors import InputError
 from roadtest.kernels.gaps import Polygons, polygon_gaps_m
 from roadtest.kernels.grid import Window
 from roadtest.kernels.rectangles import Rectangle
-from roadtest.metrics.closed_loop.lane_graph import graph_of
+from roadtest.maps.lane_graph import graph_of
 from roadtest.model.road_map import Layer, RoadMap
 
 

@@ -16,8 +16,8 @@ from roadtest.base.arrays import F64, I64, Mask
 from roadtest.kernels.angles import cos_sin, wrapped
 from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.rectangles import rectangle_at, slid
+from roadtest.maps.lane_graph import graph_of
 from roadtest.maps.patch import as_polygons
-from roadtest.metrics.closed_loop.lane_graph import graph_of
 from roadtest.model.episode import Episode
 from roadtest.model.lights import GREEN, RED
 from roadtest.model.road_map import RoadMap

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import numpy as np
@@ -10,18 +11,15 @@ from roadtest.base.arrays import F64, I64
 from roadtest.kernels.angles import wrapped
 from roadtest.kernels.gaps import Polygons, polygon_gap_m
 from roadtest.kernels.rectangles import Rectangle
-from roadtest.metrics.closed_loop.lane_graph import LaneGraph
+from roadtest.maps.lane_graph import LaneGraph
+from roadtest.sim.searching import levels, way_to
 
 _METRES_PER_RAD = 4.0  # What a wrong heading costs in choosing a lane.
 _MOST_LANES = 1000
 
 
 def nuplan_lanes(graph: LaneGraph, route: I64, box: Rectangle) -> list[int]:
-    """As nuPlan's IDM planner searches: without a change of lane, and a level for each block.
-
-    Its queue holds a lane once for each way to it. The goal is the first one queued and a lane's
-    parent the last to queue it, so two orders of each level stand for that queue.
-    """
+    """As nuPlan's IDM planner searches: without a change of lane, and a level for each block."""
     lanes = graph.edges_of(route)
     near = [lane for block in route[:2] for lane in lanes[graph.block[lanes] == block].tolist()]
     if not near:
@@ -31,22 +29,16 @@ def nuplan_lanes(graph: LaneGraph, route: I64, box: Rectangle) -> list[int]:
     if start is None:
         start = min(near, key=lambda lane: polygon_gap_m(box, areas, lane))
     depth = len(route) - int(len(route) > 1 and graph.block[start] == route[1])
-    allowed, by_first, by_last, end = set(lanes.tolist()), [start], [start], start
-    parents: list[dict[int, int]] = []
-    for level in range(1, depth + 1):
-        goals = [lane for lane in by_first if level == depth and graph.block[lane] == route[-1]]
-        onward = {at: [lane for lane in graph.successors[at] if lane in allowed] for at in by_first}
-        queued = [(lane, at) for at in by_last for lane in onward[at]]
-        if goals or not queued:
-            end = goals[0] if goals else end
-            break
-        parents.append(dict(queued))
-        by_first = list(dict.fromkeys(lane for at in by_first for lane in onward[at]))
-        by_last = list(dict.fromkeys(lane for lane, _ in reversed(queued)))[::-1]
-        end = by_last[-1]
-    way = [end]
-    for parent in reversed(parents):
-        way.append(parent[way[-1]])
+    allowed = set(lanes.tolist())
+    search = levels(start, lambda at: filter(allowed.__contains__, graph.successors[at]))
+    found = list(itertools.islice(search, depth + 1))
+    way = [found[-1].last]
+    if len(found) >= depth and (
+        goals := [lane for lane in found[depth - 1].rows if graph.block[lane] == route[-1]]
+    ):
+        way, found = goals[:1], found[:depth]
+    for level in found[:0:-1]:  # A lane may be in several.
+        way.append(level.parent[way[-1]])
     return way[::-1]
 
 
@@ -67,11 +59,9 @@ def route_lanes(graph: LaneGraph, route: I64, pose: F64, beyond_m: float) -> lis
             if lane in reached and lane not in parent:
                 parent[lane] = at
                 queue.append(lane)
-    way = [max(queue, key=reached.__getitem__)]
-    while way[-1] != start:
-        way.append(parent[way[-1]])
-    dead_end = graph.like_nuplan and graph.block[way[0]] != route[-1]
-    way = way[::-1] + ([] if dead_end else straight_on(graph, way[0], beyond_m))
+    way = way_to(max(queue, key=reached.__getitem__), parent)
+    dead_end = graph.like_nuplan and graph.block[way[-1]] != route[-1]
+    way += [] if dead_end else straight_on(graph, way[-1], beyond_m)
     return way if graph.like_nuplan else before_loop(graph, way)
 
 

@@ -11,6 +11,7 @@ from roadtest.metrics.driving.footprints import box_around
 from roadtest.metrics.driving.rules import HC, TLC, V2, Rules
 from roadtest.model.episode import Episode, Observation
 from roadtest.model.lights import RED
+from roadtest.model.resampling import STEP_S
 from roadtest.model.road_map import Layer, RoadMap
 from roadtest.model.scenario import (
     FIRST_STATIC_KIND,
@@ -23,7 +24,6 @@ from roadtest.model.scenario import (
 )
 from roadtest.sim.network import Network, network_of
 from roadtest.sim.planners.pdm import NAVSIM_1, NAVSIM_2, PdmPlanner
-from roadtest.sim.planners.pdm.settings import STEP_S
 from roadtest.sim.planners.pdm.surroundings import seen_layers
 
 _HISTORY_STEPS, _HUMAN_STRIDE, _STEPS_PAST_HORIZON = 15, 5, 10

@@ -17,12 +17,13 @@ from roadtest.kernels.angles import wrapped
 from roadtest.kernels.gaps import Polygons, boundary_gap_m, encloses
 from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.rectangles import Rectangle
+from roadtest.maps.lane_graph import Rows
 from roadtest.maps.patch import as_polygons
-from roadtest.metrics.closed_loop.lane_graph import Rows
 from roadtest.model.road_map import BLOCK_LAYERS, Layer
 from roadtest.sim.network import Network
 from roadtest.sim.onward import route_lanes
 from roadtest.sim.paths import poses_along
+from roadtest.sim.searching import levels, way_to
 
 _TOUCHING_M, _BESIDE_M, _ALIGNED_RAD = 1.0, 3.0, math.pi / 4
 _LEVELS_BACK, _LEVELS_AHEAD, _JOINABLE_BLOCKS, _FOLLOWED_BLOCKS = 15, 30, 3, 30
@@ -111,26 +112,16 @@ def _blocks_at(network: Network, pose: F64, route: list[int]) -> tuple[int, list
 
 
 def _shortest_way(
-    links: Mapping[int, Rows], start: int, goals: Container[int], levels: int
+    links: Mapping[int, Rows], start: int, goals: Container[int], most: int
 ) -> list[int]:
-    """At most that many blocks from the start to a goal, or none.
-
-    PDM's search queues a block once for each way to it. The goal is the first one queued and a
-    block's parent the last to queue it, so two orders of each level stand for that queue.
-    """
-    parent, by_first, by_last = {start: start}, [start], [start]
-    for _ in range(levels):
-        for goal in by_first:
+    """At most that many blocks from the start to a goal, or none."""
+    parent: dict[int, int] = {}
+    search = levels(start, lambda at: (row for row in links[at] if row not in parent))
+    for level in itertools.islice(search, most):
+        parent.update(level.parent)
+        for goal in level.rows:
             if goal in goals:
-                way = [goal]
-                while way[-1] != start:
-                    way.append(parent[way[-1]])
-                return way[::-1]
-        new = {at: [row for row in links[at] if row not in parent] for at in by_first}
-        queued = [(row, at) for at in by_last for row in new[at]]
-        parent.update(queued)
-        by_first = list(dict.fromkeys(itertools.chain(*new.values())))
-        by_last = list(dict.fromkeys(row for row, _ in reversed(queued)))[::-1]
+                return way_to(goal, parent)
     return []
 
 
@@ -165,10 +156,7 @@ def _lanes_to_follow(network: Network, route: I64, start: int) -> I64:
             if row in length_m and row not in parent:
                 parent[row] = lane
                 heapq.heappush(queue, (cost_m + length_m[row], len(parent), count + 1, row))
-    way = [end]
-    while way[-1] != start:
-        way.append(parent[way[-1]])
-    return np.array(way[::-1], np.int64)
+    return np.array(way_to(end, parent), np.int64)
 
 
 @inlined

@@ -19,10 +19,10 @@ from roadtest.metrics.driving.comfort import Comfort, judge_comfort
 from roadtest.metrics.driving.footprints import Footprints
 from roadtest.metrics.driving.rules import V2
 from roadtest.model.episode import Episode
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import AX, HEADING, STEERING, VX, YAW_RATE, Scenario, Vehicle
 
 STAGE_STEPS, FEWEST_STARTS = 40, 5
-_STEP_S = 0.1
 _ALONG_M, _ASIDE_M = 5.0, np.arange(-4, 5) * 0.5
 _MOST_MPS2, _MOST_SLANT = 4.0, np.tan(np.radians(20))
 _RETURN_M = 30.0  # In which the made-up driver gets back to the human's line.
@@ -80,7 +80,7 @@ def sample_starts(episode: Episode, first: Scenario, second: Scenario) -> Starts
     states = np.repeat(human[None], len(along_m), axis=0)
     states[..., :3] += moved
     states[..., VX] = speed_mps
-    states[..., AX] += np.diff(extra_mps, prepend=0) / _STEP_S
+    states[..., AX] += np.diff(extra_mps, prepend=0) / STEP_S
     states[..., YAW_RATE] += turning
     states[..., STEERING] += np.arctan(
         episode.vehicle.wheel_base_m * turning / np.maximum(speed_mps, 1)
@@ -99,8 +99,8 @@ def sample_starts(episode: Episode, first: Scenario, second: Scenario) -> Starts
 
 def _extra_speeds(speed_mps: F64) -> tuple[F64, F64]:
     """Each reachable distance from the human's end, and the added speed over time that gives it."""
-    time_s = np.arange(len(speed_mps)) * _STEP_S
-    stage_s = STAGE_STEPS * _STEP_S
+    time_s = np.arange(len(speed_mps)) * STEP_S
+    stage_s = STAGE_STEPS * STEP_S
 
     def added(acceleration: F64) -> F64:
         rising_and_fading = acceleration[:, None] * (stage_s - np.abs(time_s - stage_s))
@@ -114,12 +114,12 @@ def _extra_speeds(speed_mps: F64) -> tuple[F64, F64]:
 
 
 def _integral(rate: F64) -> F64:
-    total: F64 = (np.cumsum(rate, axis=-1) - (rate + rate[..., :1]) / 2) * _STEP_S
+    total: F64 = (np.cumsum(rate, axis=-1) - (rate + rate[..., :1]) / 2) * STEP_S
     return total
 
 
 def _rate(values: F64) -> F64:
-    return np.asarray(np.gradient(values, _STEP_S, axis=-1))
+    return np.asarray(np.gradient(values, STEP_S, axis=-1))
 
 
 def _eased(share: F64) -> F64:
@@ -171,7 +171,7 @@ def _lawful(scenario: Scenario, states: F64) -> Mask:
     start = Footprints.of(states[:, STAGE_STEPS : STAGE_STEPS + 1].T, vehicle)
     window = last_second.window()
     road = road_terms.index_road(scenario.road_map, scenario.on_route, window, 2.0)
-    direction, _ = road_terms.driving_direction(road, last_second, _STEP_S, V2)
+    direction, _ = road_terms.driving_direction(road, last_second, STEP_S, V2)
     lawful: Mask = (road_terms.leaves_road(road, start) < 0) & (direction == 1)
     if scenario.signals is not None:
         lawful &= road_terms.runs_red_light(scenario.signals, start, window)[0] < 0
@@ -183,8 +183,8 @@ def _is_clear(scenario: Scenario, start: F64, steps: int) -> bool:
     vehicle, tracks = scenario.vehicle, scenario.tracks
     ahead = relative(start[:3], tracks.pose[0])[:, 0] > vehicle.center_m
     stop_s = max(start[VX], 0) / _MOST_MPS2
-    for step in range(0, min(int(stop_s / _STEP_S), steps) + 1, 2):
-        time_s = step * _STEP_S
+    for step in range(0, min(int(stop_s / STEP_S), steps) + 1, 2):
+        time_s = step * STEP_S
         gone_m = start[VX] * time_s - _MOST_MPS2 * time_s * time_s / 2
         center = placed(start[:3], np.array([vehicle.center_m + gone_m, 0, 0]))
         box = rectangle_at(center, vehicle.length_m, vehicle.width_m)
@@ -197,7 +197,7 @@ def _comfortable(states: F64, vehicle: Vehicle) -> Mask:
     """Over the history that counts towards a plan's comfort, which no planner can then save."""
     history = np.ascontiguousarray(states[:, STAGE_STEPS - _HISTORY_STEPS : STAGE_STEPS + 1].T)
     comfort = Comfort.empty(
-        _HISTORY_STEPS, len(states), None, vehicle.center_m, _STEP_S, whole=False
+        _HISTORY_STEPS, len(states), None, vehicle.center_m, STEP_S, whole=False
     )
     judge_comfort(history, comfort)
     return comfort.step < 0

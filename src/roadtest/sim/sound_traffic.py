@@ -18,8 +18,8 @@ from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.polylines import locate
 from roadtest.kernels.rectangles import meet, rectangle_at, slid, store, stored
 from roadtest.model.episode import Episode
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import HEADING, TWO_WHEELER, VEHICLE, VX, Scenario, Tracks, Vehicle
-from roadtest.sim.continuation import STEP_S
 from roadtest.sim.corridors import NO_POLYGONS
 from roadtest.sim.itineraries import Itineraries, itineraries_of
 from roadtest.sim.paths import COS, SIN

@@ -11,8 +11,8 @@ from roadtest.base.arrays import F64, I64
 from roadtest.kernels.gaps import Polygons, point_gap_m
 from roadtest.kernels.jit import inlined
 from roadtest.kernels.rectangles import Rectangle, holds, meet, seen_from, stored
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import FIRST_STATIC_KIND, PEDESTRIAN, TWO_WHEELER, VEHICLE
-from roadtest.sim.continuation import STEP_S
 from roadtest.sim.corridors import NO_POLYGON, Course, first_near
 from roadtest.sim.idm import Driver, idm_acceleration
 from roadtest.sim.itineraries import Itineraries

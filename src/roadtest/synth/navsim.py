@@ -21,12 +21,12 @@ from roadtest.formats.navsim.scenes import FILE_NAME
 from roadtest.formats.navsim.submission import write_submission
 from roadtest.formats.wkb import polygon_bytes
 from roadtest.geometry.plane import box_corners, placed
+from roadtest.model.resampling import STEP_US
 from roadtest.model.scenario import AX, AY, STATE_FIELDS, VX, VY, Scenario, Vehicle
 from roadtest.synth.planning import plan, scenario_at
 from roadtest.synth.town import Town
 
 _FRAMES = (20, 25, 50, 55)  # In pairs half a second apart, for two-frame comfort.
-_STEP_US = 100_000
 
 
 def write_driving_example(town: Town, folder: Path, seed: int = 0) -> tuple[Path, Path]:
@@ -130,7 +130,7 @@ def _metric_cache(scenario: Scenario) -> pickles.Instance:
     if human is None or reference is None or history is None:
         raise ValueError("A first-stage scene has a human plan, a reference and a history.")
     logged = [*history, scenario.ego]
-    past_us = now_us + _STEP_US * np.arange(1 - len(logged), 1)
+    past_us = now_us + STEP_US * np.arange(1 - len(logged), 1)
 
     def trajectory(states: Any, time_us: Any) -> pickles.Call:
         timed = [_ego_state(state, at_us, vehicle) for state, at_us in zip(states, time_us)]

@@ -17,8 +17,8 @@ from roadtest.benchmarks.driving.evaluation import mean
 from roadtest.benchmarks.driving.tables import item_table
 from roadtest.formats.csv_text import csv_text
 from roadtest.geometry.plane import placed
+from roadtest.maps.lane_graph import graph_of, stations_m
 from roadtest.metrics.closed_loop import Contact, DriveProtocol, DriveScore, score_drive
-from roadtest.metrics.closed_loop.lane_graph import graph_of, stations_m
 from roadtest.metrics.closed_loop.protocols import COLLISIONS, COMFORTABLE, SCORE
 from roadtest.metrics.driving.rules import DAC, TTC
 from roadtest.model.drive import Drive

@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 
 from roadtest.base.arrays import F64, I64, Array
-from roadtest.formats.navsim.metric_cache import STEP_S
 from roadtest.kernels.rectangles import corners_from
 from roadtest.metrics.driving.comfort import BOUNDS, motion_of, two_frame_comfort
 from roadtest.metrics.driving.rules import (
@@ -28,6 +27,7 @@ from roadtest.metrics.driving.rules import (
     relative_progress,
     total,
 )
+from roadtest.model.resampling import STEP_S, STEP_US
 from roadtest.model.scenario import VX, Scenario
 from roadtest.sim.scorer import Verdict
 
@@ -46,7 +46,7 @@ FAILURES = {
     COMFORT: "comfort",
 }
 UNFILTERED = "unfiltered_"
-_MOST_GAP_US, _STEP_US = 550_000, 100_000
+_MOST_GAP_US = 550_000
 _PAIRS_AT_ONCE = 4000
 
 
@@ -116,7 +116,7 @@ def scores_of(rules: Rules, columns: Columns, *, batch_wide: bool = False) -> Co
 
 def lag_steps(gap_us: I64) -> I64:
     """The steps between two frames that are close enough for two-frame comfort, else 0."""
-    return np.where((gap_us > 0) & (gap_us < _MOST_GAP_US), np.rint(gap_us / _STEP_US), 0).astype(
+    return np.where((gap_us > 0) & (gap_us < _MOST_GAP_US), np.rint(gap_us / STEP_US), 0).astype(
         np.int64
     )
 

@@ -11,12 +11,12 @@ from roadtest.base.arrays import F64, Mask
 from roadtest.base.errors import counted
 from roadtest.benchmarks.driving.evaluation import Evaluation
 from roadtest.benchmarks.driving.job import looks_global
-from roadtest.formats.navsim.metric_cache import STEP_S
 from roadtest.formats.navsim.submission import Submission
 from roadtest.geometry.plane import relative
 from roadtest.geometry.rotations import angle_between
 from roadtest.metrics.driving.rules import EC, Rules
 from roadtest.model.finding import Finding
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import VX
 
 _MOVING_MPS, _MOST = 2.0, 0.8

@@ -10,9 +10,10 @@ import numpy as np
 from roadtest.base.arrays import F64, I64, U8, Array, Mask
 from roadtest.base.errors import InputError, some_of
 from roadtest.formats.navsim.log_file import Log
-from roadtest.formats.navsim.metric_cache import STEP_US, history_times
+from roadtest.formats.navsim.metric_cache import history_times
 from roadtest.model.episode import Episode, KeyFrame
 from roadtest.model.lights import Light
+from roadtest.model.resampling import STEP_US
 from roadtest.model.road_map import Layer, RoadMap
 from roadtest.model.scenario import HEADING, PACIFICA, STATE_FIELDS
 

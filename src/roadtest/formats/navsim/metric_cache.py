@@ -17,6 +17,7 @@ from roadtest.formats.navsim import names
 from roadtest.formats.pickles import array_of, items_of, number_of
 from roadtest.formats.wkb import read_corners, read_shapes
 from roadtest.geometry.shapes import Shapes
+from roadtest.model.resampling import STEP_S, STEP_US
 from roadtest.model.road_map import Layer, RoadMap
 from roadtest.model.scenario import (
     FIRST_STATIC_KIND,
@@ -32,8 +33,7 @@ from roadtest.model.scenario import (
     Vehicle,
 )
 
-STEP_S, STEPS = 0.1, 40
-STEP_US = 100_000
+STEPS = 40
 _MOST_TRACK_STEPS = 1 << 22
 FARTHEST_M = 1e9
 _UNUSED = ("_detections_tracks", "past_detections_tracks", "future_tracked_objects")

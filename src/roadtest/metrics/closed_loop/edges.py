@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from roadtest.base.arrays import F64, Mask
-from roadtest.metrics.closed_loop.lane_graph import LaneGraph, Rows
+from roadtest.maps.lane_graph import LaneGraph, Rows
 
 _KEPT_M = 5.0  # How far the centre may stray from a connector.
 _ALIGNED = math.cos(math.radians(60))

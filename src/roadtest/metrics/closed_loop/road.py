@@ -12,7 +12,7 @@ from roadtest.base.arrays import F64, I64, Mask
 from roadtest.geometry.plane import placed
 from roadtest.geometry.shapes import Shapes
 from roadtest.maps.batches import on_shapes
-from roadtest.metrics.closed_loop.lane_graph import LaneGraph, Rows, projected_m, stations_m
+from roadtest.maps.lane_graph import LaneGraph, Rows, projected_m, stations_m
 
 _TOLERANCE_M = 0.3
 _BESIDE_M, _JITTER_M = 12.0, 0.2

@@ -11,10 +11,10 @@ import numpy as np
 from roadtest.base.arrays import F64, Array, Mask
 from roadtest.base.errors import InputError, counted
 from roadtest.geometry.plane import box_corners, placed
+from roadtest.maps.lane_graph import LaneGraph, Rows, graph_of
 from roadtest.metrics.closed_loop import road
 from roadtest.metrics.closed_loop.contacts import Contact, judge_encounters
 from roadtest.metrics.closed_loop.edges import corner_edges, driven_edges, in_one_lane
-from roadtest.metrics.closed_loop.lane_graph import LaneGraph, Rows, graph_of
 from roadtest.metrics.closed_loop.protocols import (
     AT_FAULT,
     COLLISIONS,
@@ -32,10 +32,10 @@ from roadtest.metrics.closed_loop.protocols import (
 from roadtest.metrics.driving.comfort import BOUNDS, Comfort, judge_comfort
 from roadtest.metrics.driving.rules import DAC, DDC, TTC
 from roadtest.model.drive import Drive
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import FIRST_STATIC_KIND, PEDESTRIAN, TWO_WHEELER, VX, VY
 
 _FEWEST_STATES, _MOST_STATES = 5, 1201  # For the filters, whose size is the square of it.
-_STEP_S = 0.1
 _LEAST_TTC_S, _OVERSPEED_MPS = 0.95, 2.23
 _DIRECTION_US, _DIRECTION_HALF_M, _DIRECTION_ZERO_M = 1e6, 2.0, 6.0
 _PROGRESS_FLOOR_M, _LEAST_PROGRESS = 2.0, 0.2
@@ -175,9 +175,9 @@ def _progress_m(
 
 
 def _comfort(states: F64, center_m: float, step_s: float) -> Comfort:
-    comfort = Comfort.empty(len(states) - 1, 1, None, center_m, _STEP_S, whole=False)
+    comfort = Comfort.empty(len(states) - 1, 1, None, center_m, STEP_S, whole=False)
     # Each log has a mean step of its own, and scaling the filters is quicker than making them.
-    comfort = comfort._replace(filters=comfort.filters * (_STEP_S / step_s) ** _DERIVATIVES)
+    comfort = comfort._replace(filters=comfort.filters * (STEP_S / step_s) ** _DERIVATIVES)
     judge_comfort(states.T[..., None].copy(), comfort)
     return comfort
 

@@ -18,7 +18,7 @@ from roadtest.kernels.gaps import Polygons, bounding_box, box_gap_m
 from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.polylines import project
 from roadtest.kernels.rectangles import Rectangle, rectangle_at, slid, store, stored
-from roadtest.metrics.closed_loop.lane_graph import graph_of
+from roadtest.maps.lane_graph import graph_of
 from roadtest.model.episode import Objects, Observation
 from roadtest.model.lights import RED, Light
 from roadtest.model.scenario import FIRST_STATIC_KIND, VX, VY, Trajectory, Vehicle

@@ -14,8 +14,9 @@ from roadtest.kernels.rectangles import Rectangle, meet, rectangle_at
 from roadtest.kernels.tree_order import Tree, rank_shapes
 from roadtest.model.episode import Objects
 from roadtest.model.lights import RED
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import FIRST_STATIC_KIND, VEHICLE
-from roadtest.sim.planners.pdm.settings import STEP_S, Settings
+from roadtest.sim.planners.pdm.settings import Settings
 
 HELD_STEPS = 2  # A forecast moves on, and a leader is chosen, only this often.
 _MOST_VEHICLES, _MOST_PEDESTRIANS, _MOST_STATIC = 50, 25, 50

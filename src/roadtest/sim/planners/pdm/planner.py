@@ -31,6 +31,7 @@ from roadtest.metrics.driving.rules import (
     total,
 )
 from roadtest.model.episode import Moment, Observation
+from roadtest.model.resampling import STEP_S, STEP_US
 from roadtest.model.scenario import (
     AX,
     VX,
@@ -44,7 +45,7 @@ from roadtest.model.scenario import (
 from roadtest.sim.network import network_of
 from roadtest.sim.planners.pdm.forecast import Forecast, RouteLights, foresee, see_lights
 from roadtest.sim.planners.pdm.proposals import Proposals, Situation, propose
-from roadtest.sim.planners.pdm.settings import NAVSIM_2, NUPLAN, STEP_S, STEP_US, Settings, Variant
+from roadtest.sim.planners.pdm.settings import NAVSIM_2, NUPLAN, Settings, Variant
 from roadtest.sim.planners.pdm.surroundings import Surroundings
 from roadtest.sim.planners.pdm.wariness import closeness
 from roadtest.sim.rollout import RolloutRoom

@@ -17,6 +17,7 @@ from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.polylines import between, locate, project
 from roadtest.kernels.rectangles import Rectangle, rectangle_at, seen_from, slid
 from roadtest.kernels.tree_order import Tree
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import HEADING, VX, Vehicle, X, Y
 from roadtest.sim.corridors import NO_POLYGON, gap_within_m
 from roadtest.sim.idm import Driver, idm_acceleration
@@ -34,7 +35,7 @@ from roadtest.sim.planners.pdm.forecast import (
     box_at,
     rank_obstacles,
 )
-from roadtest.sim.planners.pdm.settings import STEP_S, Settings
+from roadtest.sim.planners.pdm.settings import Settings
 
 _LEAST_STATION_M = 1e-5
 _START, _STATION, _SPEED, _LEAD_STATION, _LEAD_SPEED, _LEAD_REAR = range(6)

@@ -13,7 +13,6 @@ from roadtest.metrics.driving.rules import DAC, DDC, NC, V1, V2, Rules
 from roadtest.model.road_map import Layer
 from roadtest.sim.idm import Driver
 
-STEP_S, STEP_US = 0.1, 100_000
 _MOST_PROPOSALS, _SMALLEST, _LARGEST = 1000, 0.001, 200
 _MAY_BE_ZERO = ("headway_s", "most_two_wheelers", "vru_weight", "keeps_place_m", "offset_weight")
 

@@ -11,9 +11,9 @@ from roadtest.kernels.gaps import box_gap_m
 from roadtest.kernels.jit import kernel
 from roadtest.kernels.rectangles import seen_from
 from roadtest.metrics.driving.footprints import Footprints, ego_box
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import PEDESTRIAN, TWO_WHEELER
 from roadtest.sim.planners.pdm.forecast import HELD_STEPS, Forecast, box_at
-from roadtest.sim.planners.pdm.settings import STEP_S
 
 # The worst moment alone is often now, which no proposal can change.
 _AS_BAD_AS_WORST_S = 2.0

@@ -1,4 +1,7 @@
-"""What nuPlan's rules ask of a map. An edge is a lane or a connector."""
+"""How a map's lanes lead to one another, and what nuPlan's rules ask of them.
+
+An edge is a lane or a connector.
+"""
 
 from __future__ import annotations
 
