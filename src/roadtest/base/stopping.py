@@ -31,7 +31,8 @@ def ending_with(tidy: Callable[[], object]) -> Iterator[None]:
     """A `finally` that also holds when the process is stopped."""
     if _stopping.is_set():
         time.sleep(_STUCK_S)
-    tidying[key := object()] = tidy
+    key = object()
+    tidying[key] = tidy
     try:
         yield
     finally:
