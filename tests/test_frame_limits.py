@@ -8,7 +8,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from support import dump, load, refused_quickly
+from support import capped, dump, load, refused_quickly
 
 import roadtest
 from roadtest import InputError, OccupancyFrame
@@ -107,6 +107,18 @@ def test_too_many_lines():
     zigzag = LINE | {"vectors": [[(-4000, 0), (4000, 0)] * 10_000]}
     with refused_quickly("runs over 5,000 m"):
         roadtest.score_vector_map({"a": zigzag}, truth={"a": LINE}, protocol="challenge")
+
+
+def test_the_longest_lines_need_little_memory():
+    """Sampled all at once, they would take 270 MB."""
+    long = {
+        name: values * 32 for name, values in (LINE | {"vectors": [[(0, 9), (4999, 9)]]}).items()
+    }
+    results, truth = (dict.fromkeys(map(str, range(32)), frame) for frame in (long, LINE))
+    roadtest.score_vector_map(truth, truth=truth, protocol="challenge", workers=1)  # It compiles.
+    with capped(seconds=20, megabytes=200):
+        run = roadtest.score_vector_map(results, truth=truth, protocol="challenge", workers=1)
+    assert run.mean_ap == 0
 
 
 def test_too_large_a_file_of_plans(example, tmp_path):

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
-from support import CASES, command, dump, load, unpack
+from support import CASES, checks, command, dump, load, unpack
 
 import roadtest
 from roadtest import InputError, score_bev_map, score_vector_map
@@ -27,10 +27,6 @@ def assert_official(run, path):
     assert list(found) == list(expected)
     for key, value in expected.items():
         assert found[key] == pytest.approx(value, abs=1e-6), key
-
-
-def checks(run):
-    return [finding.check for finding in run.findings]
 
 
 @pytest.fixture(scope="module")
@@ -60,11 +56,13 @@ def grids():
     return dict(np.load(BEV / "bev_results.npz")), dict(np.load(BEV / "bev_gt.npz"))
 
 
-@pytest.mark.parametrize("pieces", ["whole", "small"])
+@pytest.mark.parametrize("pieces", ["whole", "small", "halved"])
 @pytest.mark.parametrize("protocol", LAYOUTS)
-def test_edge_cases(protocol, pieces, request):
+def test_edge_cases(protocol, pieces, request, monkeypatch):
     if pieces == "small":
         request.getfixturevalue("small_pieces")
+    if pieces == "halved":
+        monkeypatch.setattr("roadtest.metrics.chamfer._MOST_AT_ONCE", 0)
     results = EDGE / f"results_{LAYOUTS[protocol]}.json"
     found = score_vector_map(results, truth=EDGE / f"gt_{protocol}.json")
     assert found.protocol.name == protocol

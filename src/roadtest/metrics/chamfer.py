@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from roadtest.kernels.jit import inlined, kernel
 from roadtest.model.map_elements import CLASSES, MapElements
 
 BUFFER_M = 2.0
+_MOST_AT_ONCE = 1 << 22  # Pairs and samples, unless one frame has more.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,9 +84,23 @@ def near_pairs(
     groups = [group_of_rows(e.frame_start) * len(CLASSES) + e.label for e in (predicted, truth)]
     order = np.argsort(groups[1], kind="stable")
     first, end = (np.searchsorted(groups[1][order], groups[0], side) for side in ("left", "right"))
+    lines, frames = Shapes.joined(predicted.lines, truth.lines), len(truth.frame_start) - 1
+    size = lengths_m(lines).sum() / step_m if step_m else len(lines) * (count or 0)
+    if size + (end - first).sum() > _MOST_AT_ONCE and frames > 1:
+        rules = functools.partial(
+            near_pairs, count=count, step_m=step_m, limit_m=limit_m, buffers=buffers
+        )
+        halves = np.split(np.arange(frames), [frames // 2])
+        one, two = (rules(predicted.of_frames(half), truth.of_frames(half)) for half in halves)
+        return Pairs(
+            np.append(one.predicted, two.predicted + predicted.frame_start[frames // 2]),
+            np.append(one.truth, two.truth + truth.frame_start[frames // 2]),
+            np.append(one.distance_m, two.distance_m),
+            np.append(one.overlap, two.overlap),
+        )
     ours, at = ranges(first, end)
     theirs = order[at] + len(predicted.label)
-    samples = resample(Shapes.joined(predicted.lines, truth.lines), count, step_m)
+    samples = resample(lines, count, step_m)
     distance_m, overlap = np.empty(len(ours)), np.zeros(len(ours), np.bool_)
     scratch = np.empty(np.diff(samples.start).max(initial=0))
     columns = samples.start, samples.x, samples.y, samples.bounds_m
