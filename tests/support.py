@@ -1,6 +1,7 @@
 import contextlib
 import gzip
 import json
+import logging
 import lzma
 import os
 import re
@@ -10,6 +11,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import naive
 import numpy as np
@@ -52,6 +54,23 @@ def unpack(case, folder, name="dataset"):
 def command(*arguments, **options):
     line = [*COMMAND, *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, check=False, **options)
+
+
+def invoked(*arguments):
+    """What a command that succeeds prints to both streams. It runs here, and changes no setting."""
+    from typer.testing import CliRunner
+
+    from roadtest.cli import app
+
+    logger = logging.getLogger("roadtest")
+    with (
+        mock.patch.object(logger, "disabled", logger.disabled),
+        mock.patch.dict(os.environ),
+        mock.patch("gc.set_threshold"),
+    ):
+        done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.output
 
 
 class TooSlow(BaseException):

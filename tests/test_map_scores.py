@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
-from support import CASES, checks, command, dump, load, unpack
+from support import CASES, checks, dump, invoked, load, unpack
 
 import roadtest
 from roadtest import InputError, score_bev_map, score_vector_map
@@ -299,8 +299,7 @@ def test_commands_write_run_folders(town, lines, run, tmp_path):
     grids = write_bev_map_example(town[0], tmp_path)
     expected = {"vector-map": run, "bev-map": roadtest.score_bev_map(grids, town[0])}
     for task, results in [("vector-map", lines), ("bev-map", grids)]:
-        done = command("score", task, results, "--data", town[0], "--out", tmp_path / task)
-        assert done.returncode == 0, done.stderr
+        invoked("score", task, results, "--data", town[0], "--out", tmp_path / task)
         summary = load(tmp_path / task / "summary.json")
         assert summary["metrics"].items() >= expected[task].metrics.items()
         drawing = {"vector-map": 'class="reel"', "bev-map": "data:image/png"}[task]

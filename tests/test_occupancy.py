@@ -5,17 +5,15 @@ import json
 import math
 import pickle
 import shutil
-import tarfile
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
+from support import invoked, unpack
 
 import roadtest
 from roadtest import InputError, OccupancyFrame, score_occupancy
 from roadtest.benchmarks.occupancy.by_scene import by_scene
 from roadtest.benchmarks.occupancy.sources import Dataset
-from roadtest.cli import app
 from roadtest.metrics.occupancy.lidar import Target, cast
 from roadtest.model.voxels import SHAPE, Voxels
 from roadtest.synth.nuscenes import write_detection_example
@@ -29,9 +27,7 @@ ORIGIN = [[0.99, 0.01, 1.84]]
 @pytest.fixture(scope="module")
 def generated(reference, tmp_path_factory):
     root, case = tmp_path_factory.mktemp("generated"), reference / "cases/occupancy/generated"
-    with tarfile.open(case / "dataset.tar.xz") as archive:
-        archive.extractall(root, **({"filter": "data"} if hasattr(tarfile, "data_filter") else {}))
-    return root, json.loads((case / "expected.json").read_text())
+    return unpack(case, root), json.loads((case / "expected.json").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -279,7 +275,6 @@ def test_bad_ray_files_are_refused(example, tmp_path):
 def test_the_command_states_its_mask_and_writes_a_report(example, tmp_path):
     results, root = example
     command = ["score", "occupancy", results, "--data", root, "--mask", "lidar", "--out", tmp_path]
-    done = CliRunner().invoke(app, list(map(str, command)))
-    assert "mIoU counts voxels in the lidar mask" in done.output
+    assert "mIoU counts voxels in the lidar mask" in invoked(*command)
     assert json.loads((tmp_path / "summary.json").read_text())["config"]["mask"] == "lidar"
     assert "Worst frames" in (tmp_path / "report.html").read_text()

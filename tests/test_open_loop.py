@@ -2,13 +2,12 @@ import collections
 import json
 import pickle
 import shutil
-import sys
 
 import cv2
 import numpy as np
 import pytest
 import shapely
-from support import CASES, command, dump, load, unpack
+from support import CASES, dump, invoked, load, unpack
 
 import roadtest
 from roadtest.benchmarks.open_loop.by_scene import by_scene, headline
@@ -131,8 +130,7 @@ def test_uniad_corrected_divides_by_the_frames_that_have_the_step(run):
     "name", ["uniad.pkl", "vad.pkl", "vad-loop.pt", "sparsedrive.pkl", "bev-planner.json"]
 )
 def test_each_code_bases_own_file(name, root, run, tmp_path):
-    options = {"filter": "data"} if sys.version_info >= (3, 12) else {}
-    shutil.unpack_archive(CASE / "layouts.tar.xz", tmp_path, **options)
+    unpack(CASE, tmp_path, "layouts")
     own = roadtest.score_open_loop(tmp_path / name, root, protocol="sparsedrive")
     np.testing.assert_allclose(own.plans_m, run.plans_m, 0, L2_M)
     assert [each.check for each in own.findings] == ["uniad-mirror"] * (name == "uniad.pkl")
@@ -280,8 +278,7 @@ def test_drawing_only_what_is_near_equals_drawing_everything(grid):
 
 def test_the_command_writes_a_run_folder(town, tmp_path):
     results = write_open_loop_example(make_town(scenes=2, seconds=10), tmp_path)
-    done = command("score", "open-loop", results, "--data", town[0], "--out", tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert "Road boundary" in done.stdout and "warning" not in done.stderr
+    printed = invoked("score", "open-loop", results, "--data", town[0], "--out", tmp_path)
+    assert "Road boundary" in printed and "warning" not in printed
     assert 0 < load(tmp_path / "summary.json")["metrics"]["vad/l2_avg"] < 1
     assert "Turning and straight" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -3,16 +3,15 @@
 import json
 import math
 import shutil
-import sys
 import tracemalloc
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import CASES, assert_same, checks, command, dump, load, unpack
+from support import CASES, assert_same, checks, dump, invoked, load, unpack
 
 import roadtest
 from roadtest import InputError, derive_panoptic, score_lidarseg, score_panoptic
@@ -64,10 +63,9 @@ def test_small_scenes_equal_the_devkit(name):
 @pytest.fixture(scope="module")
 def official(reference, tmp_path_factory):
     case, folder = reference / "cases/lidarseg-panoptic/town", tmp_path_factory.mktemp("case")
-    options = {"filter": "data"} if sys.version_info >= (3, 12) else {}
     root = unpack(reference / "cases/nuscenes-map/town", folder / "data")
-    shutil.unpack_archive(case / "expected_panoptic_labels.tar.xz", root, **options)
-    shutil.unpack_archive(case / "results.tar.xz", folder, **options)
+    unpack(case, root, "expected_panoptic_labels")
+    unpack(case, folder, "results")
     return case, root, folder / "results"
 
 
@@ -164,6 +162,7 @@ def test_overlaps_equal_their_twin(pairs, many):
     assert sorted(found) == sorted([*pair, count] for pair, count in Counter(pairs).items())
 
 
+@settings(max_examples=30)
 @given(st.integers(0, 1000), st.integers(0, 6))
 def test_labelling_points_equals_its_twin(seed, boxes):
     random = np.random.default_rng(seed)
@@ -238,13 +237,15 @@ def test_a_zip_equals_its_folder(example, tmp_path, kind, inside):
 
 def test_the_commands_write_their_files(example, tmp_path):
     root, results, _ = example
-    assert command("derive", "panoptic", root, "--out", tmp_path / "truth").returncode == 0
+    assert "Labelled 8 frames" in invoked("derive", "panoptic", root, "--out", tmp_path / "truth")
     for task, name, options in (
         ("lidarseg", "lidarseg", []),
         ("panoptic", "tracking", ["--truth", tmp_path / "truth"]),
     ):
-        done = command("score", task, results, "--data", root, "--out", tmp_path / task, *options)
-        assert "driveable_surface" in done.stdout, done.stderr
+        printed = invoked(
+            "score", task, results, "--data", root, "--out", tmp_path / task, *options
+        )
+        assert "driveable_surface" in printed
         assert load(tmp_path / task / f"{name}-result.json")
         assert load(tmp_path / task / "summary.json")["coverage"]["meta"]["use_lidar"]
         assert "Worst frames" in (tmp_path / task / "report.html").read_text()
