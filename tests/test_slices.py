@@ -152,7 +152,8 @@ def test_night_and_rain_equal_scoring_those_scenes(weather, task, tmp_path):
         assert_figures(figures, score(files[task], root, split=[names[at] for at in scenes]), 8)
 
 
-def test_a_range_of_tracks_equals_scoring_the_filtered_boxes():
+@pytest.mark.parametrize("classes", [None, ["car"]])
+def test_a_range_of_tracks_equals_scoring_the_filtered_boxes(classes, tmp_path):
     random, frames, tracks = np.random.default_rng(0), len(SAMPLES), 40
     paths_m = random.normal(0, 12, (tracks, 3)) + random.normal(0, 1, (frames, tracks, 3)).cumsum(0)
 
@@ -163,14 +164,18 @@ def test_a_range_of_tracks_equals_scoring_the_filtered_boxes():
             center_m=paths_m[frame, track] + random.normal(0, noise_m, (len(frame), 3)),
             size_lwh_m=np.ones((len(frame), 3)),
             yaw_rad=np.zeros(len(frame)),
-            label=np.array(["car", "bus"])[track % 2],
+            label=np.array(["car", "bus"])[
+                (track + switch * (random.random(len(track)) < 0.2)) % 2
+            ],
             track_id=track + 100 * (switch & (track % 3 == 0) & (frame % 6 > 2)),
             score=random.random(len(frame)) if switch else None,
         ).select(SAMPLES)
 
     predicted, truth = boxes(0.7, 0.6, True), boxes(0.9, 0, False)
     options = {"scenes": SCENES, "time_s": {s: at**1.1 for at, s in enumerate(SAMPLES)}}
-    found = slices_of(roadtest.score_tracking(predicted, truth, **options), "range:10-20")
+    options["classes"] = classes
+    roadtest.save(roadtest.score_tracking(predicted, truth, **options), tmp_path)
+    found = slices_of(tmp_path, "range:10-20")
     left = (b.subset(np.flatnonzero(between(b.center_m, 10, 20))) for b in (predicted, truth))
     assert_figures(found["range:10-20"], roadtest.score_tracking(*left, **options), 6)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 import polars as pl
 
@@ -14,7 +13,6 @@ from roadtest.benchmarks.av2_detection import evaluation as av2
 from roadtest.benchmarks.av2_detection.logs import Side, Sweeps
 from roadtest.benchmarks.av2_detection.protocol import Av2Protocol
 from roadtest.benchmarks.av2_detection.run import Av2DetectionRun
-from roadtest.benchmarks.detection.configs import with_infinities
 from roadtest.benchmarks.item_columns import boxes_of, codes_of
 from roadtest.benchmarks.run import Run
 from roadtest.formats.av2_detection import CENTER
@@ -23,7 +21,10 @@ from roadtest.metrics.tracking.tracks import Timeline, TrackBoxes, given_tracks,
 
 
 def counting_truth(items: pl.DataFrame) -> pl.Series:
-    counts = items["removed"].is_null() if "removed" in items.columns else ~items["interpolated"]
+    if "removed" in items.columns:
+        counts = items["removed"].is_null()
+    else:
+        counts = ~items["interpolated"] & (items["event"].cast(pl.String) != "class_not_scored")
     return counts & (items["source"] == "truth")
 
 
@@ -70,7 +71,7 @@ def tracking_figures(
 
 def av2_figures(items: pl.DataFrame, inside: pl.Series, run: Run) -> dict[str, float]:
     """A box that was over the limit may have a place now."""
-    protocol = msgspec.convert(with_infinities(run.config()), Av2Protocol)
+    protocol = Av2Protocol.of_config(run.config())
     contends = items["removed"].is_null() | items["removed"].is_in(["over_limit", "outside_region"])
     names = dict(zip([*CENTER, "category"], ["x_m", "y_m", "z_m", "class"]))
     kept = items.filter(inside & contends).rename(names)

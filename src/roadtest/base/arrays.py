@@ -68,6 +68,12 @@ def evenly_spaced(count: int, share: float) -> I64:
     return np.arange(chosen) * count // max(chosen, 1)
 
 
+def known_mean(values: Array) -> F64:
+    """Along the first axis, without NaN. Unlike `np.nanmean`, silent where there is no other."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.nansum(values, axis=0) / (~np.isnan(values)).sum(axis=0))
+
+
 def positions_in(names: Sequence[str], wanted: Sequence[str]) -> I64:
     """Where each wanted name stands in `names` (the last place, if it repeats), or -1."""
     position = dict(zip(names, range(len(names))))

@@ -1,4 +1,4 @@
-"""Columns of a run's items as arrays."""
+"""Columns of a run's items, from arrays and as arrays."""
 
 from __future__ import annotations
 
@@ -10,6 +10,17 @@ import polars as pl
 from roadtest.base.arrays import F64, I32, Array
 from roadtest.geometry.rotations import quaternion_from_yaw
 from roadtest.model.boxes import Boxes
+
+
+def enum_of(words: Sequence[str]) -> pl.Series:
+    """Gather from it by codes."""
+    return pl.Series(words, dtype=pl.Enum(words))
+
+
+def unless_negative(codes: Array, plus: int = 0) -> pl.Series:
+    """Null where a code is negative."""
+    values = pl.Series(codes + plus)
+    return values.zip_with(pl.Series(codes >= 0), values.clear(1))
 
 
 def codes_of(column: pl.Series) -> tuple[I32, tuple[str, ...]]:

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from roadtest.base.arrays import F64, I32, I64, Mask
-from roadtest.kernels.jit import kernel
+from roadtest.kernels.jit import inlined, kernel
 
 
 def rank_by_score(score: F64) -> I64:
@@ -48,6 +48,18 @@ def match_nearest(point_m: F64, group: I32, target_m: F64, target_start: I64, li
     return match
 
 
+@inlined
+def distance_within(point_m: F64, point: int, target_m: F64, target: int, reach_m: float) -> float:
+    """With height if the targets have it. Well beyond `reach_m` it is infinite: that is quicker."""
+    dx, dy = point_m[point, 0] - target_m[target, 0], point_m[point, 1] - target_m[target, 1]
+    squared = dx * dx + dy * dy
+    if not squared <= 1.001 * reach_m * reach_m:
+        return math.inf
+    if target_m.shape[1] > 2:
+        squared += (point_m[point, 2] - target_m[target, 2]) ** 2
+    return math.sqrt(squared)
+
+
 @kernel
 def _match_nearest(
     point_m: F64,
@@ -60,7 +72,6 @@ def _match_nearest(
     best_m: F64,
     match: I32,
 ) -> None:
-    reach = 1.001 * widest_m * widest_m  # Spares most square roots; the exact test follows.
     for point in range(len(group)):
         if group[point] < 0:
             continue
@@ -68,13 +79,8 @@ def _match_nearest(
             best_m[limit] = limits_m[limit]
         found = False
         for target in range(target_start[group[point]], target_start[group[point] + 1]):
-            dx = point_m[point, 0] - target_m[target, 0]
-            dy = point_m[point, 1] - target_m[target, 1]
-            squared = dx * dx + dy * dy
-            if squared <= reach:
-                if target_m.shape[1] > 2:
-                    squared += (point_m[point, 2] - target_m[target, 2]) ** 2
-                distance = math.sqrt(squared)
+            distance = distance_within(point_m, point, target_m, target, widest_m)
+            if distance < math.inf:
                 for limit in range(len(limits_m)):
                     if distance < best_m[limit] and not taken[target, limit]:
                         best_m[limit] = distance

@@ -91,6 +91,13 @@ def envelope_precision(hit_ranks: I64, count: int, truth_count: int) -> F64:
     return precision
 
 
+def class_figures(ap: float, error_sums: F64, pairs: int, tp_threshold_m: float) -> F64:
+    """AP, the means of the (3,) errors, and CDS. Without a true positive, the worst errors."""
+    worst = np.array([tp_threshold_m, 1, math.pi])
+    errors = error_sums / pairs if pairs else worst
+    return np.array([ap, *errors, ap * (1 - errors / worst).mean()])
+
+
 def pair_errors(truth: Boxes, truth_rows: I64, predicted: Boxes, rows: I64) -> F64:
     """(3, P) in the order of `ERRORS`. Scale compares the least sides with the greatest."""
     offset_m = predicted.center_m.take(rows, axis=0) - truth.center_m.take(truth_rows, axis=0)

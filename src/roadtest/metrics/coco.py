@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from roadtest.base.arrays import F64, Array, Mask
+from roadtest.base.arrays import F64, Array, Mask, known_mean
 
 IOUS, RECALLS = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101)
 SIZES = {"all": (0, 1e10), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
@@ -44,15 +44,14 @@ def curves(found: Mask, ignored: Mask) -> Callable[[Array, float], tuple[F64, F6
     return weighted
 
 
-def known_mean(values: Array) -> float:
-    known = values[~np.isnan(values)]
-    return float(known.mean()) if known.size else np.nan
+def mean_of(values: Array) -> float:
+    return float(known_mean(values.ravel()))
 
 
 def average_precisions(precision: F64) -> dict[str, float]:
     """Of (10, 101, ...) curves."""
     parts = {"ap": precision, "ap50": precision[0], "ap75": precision[5]}
-    return {name: known_mean(part) for name, part in parts.items()}
+    return {name: mean_of(part) for name, part in parts.items()}
 
 
 def summary(precision: F64, recall: F64) -> dict[str, float]:
@@ -60,7 +59,7 @@ def summary(precision: F64, recall: F64) -> dict[str, float]:
     sizes = list(enumerate(SIZES))[1:]
     return {
         **average_precisions(precision[..., 0, -1]),
-        **{f"ap_{size}": known_mean(precision[..., at, -1]) for at, size in sizes},
-        **{f"ar{most}": known_mean(recall[..., 0, at]) for at, most in enumerate(MOST_DETECTIONS)},
-        **{f"ar_{size}": known_mean(recall[..., at, -1]) for at, size in sizes},
+        **{f"ap_{size}": mean_of(precision[..., at, -1]) for at, size in sizes},
+        **{f"ar{most}": mean_of(recall[..., 0, at]) for at, most in enumerate(MOST_DETECTIONS)},
+        **{f"ar_{size}": mean_of(recall[..., at, -1]) for at, size in sizes},
     }

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from roadtest.base.arrays import F64, I32, I64
 from roadtest.geometry.rotations import angle_between, yaw_of
@@ -175,14 +176,25 @@ def area_above_floors(precision: F64, min_recall: float, min_precision: float) -
     return area
 
 
-def last_reached_point(curve: Curves) -> int:
-    return int(np.flatnonzero(curve.confidence).max(initial=0))
+def last_reached_point(confidence: F64) -> I64:
+    """Of (..., 101) confidences."""
+    return np.asarray(np.where(confidence != 0, np.arange(len(RECALL)), 0).max(axis=-1))
 
 
-def class_errors(curve: Curves, min_recall: float) -> F64:
-    """(5,) each error's mean from the recall floor to the recall reached; 1 below the floor."""
-    first, last = first_scored_point(min_recall), last_reached_point(curve)
-    if last < first:
-        return np.ones(len(ERRORS))
-    means: F64 = curve.errors[:, first : last + 1].mean(axis=1)
-    return means
+def class_errors(errors: F64, confidence: F64, min_recall: float) -> F64:
+    """(..., 5) means of (..., 5, 101) curves from the recall floor to the recall reached, or 1."""
+    point, last = np.arange(len(RECALL)), last_reached_point(confidence)[..., None, None]
+    counts = (point >= first_scored_point(min_recall)) & (point <= last)
+    points = counts.sum(axis=-1)
+    return np.where(points > 0, np.where(counts, errors, 0).sum(axis=-1) / np.maximum(points, 1), 1)
+
+
+def error_scores(errors: ArrayLike) -> F64:
+    """0 for NaN: what is absent earns nothing."""
+    return np.asarray(np.fmax(1 - np.asarray(errors), 0))
+
+
+def nd_score(mean_ap: ArrayLike, errors: ArrayLike, mean_ap_weight: float) -> F64:
+    """From (...) mAP and (5, ...) mean errors."""
+    earned = mean_ap_weight * np.asarray(mean_ap) + error_scores(errors).sum(axis=0)
+    return np.asarray(earned / (mean_ap_weight + len(ERRORS)))

@@ -9,6 +9,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64, I32, I64, U8
 from roadtest.kernels.jit import kernel
+from roadtest.kernels.matching import distance_within
 from roadtest.metrics.detection import Curves, curves, precision_curve
 from roadtest.model.boxes import Boxes
 from roadtest.model.taxonomy import ALL
@@ -119,19 +120,13 @@ def _find_kin(
     level: U8,
     claimant: I32,
 ) -> None:
-    reach = 1.001 * widest_m * widest_m  # Spares most square roots; the exact test follows.
     for point in range(len(sample)):
         if sample[point] < 0:
             continue
-        x_m, y_m = point_m[point, 0], point_m[point, 1]
         nearest, nearest_m = -1, claim_m
         for target in range(target_start[sample[point]], target_start[sample[point] + 1]):
-            dx, dy = x_m - target_m[target, 0], y_m - target_m[target, 1]
-            squared = dx * dx + dy * dy
-            if squared <= reach:
-                if target_m.shape[1] > 2:
-                    squared += (point_m[point, 2] - target_m[target, 2]) ** 2
-                distance = math.sqrt(squared)
+            distance = distance_within(point_m, point, target_m, target, widest_m)
+            if distance < math.inf:
                 if distance < nearest_m:
                     nearest, nearest_m = target, distance
                 height = lca[label[point], target_label[target]]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import numbers
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -17,6 +17,7 @@ from roadtest.base.arrays import U8
 from roadtest.base.errors import InputError, did_you_mean, nearest, shortened, some_of
 from roadtest.base.files import PathLike, read_small_text, user_path
 
+T = TypeVar("T")
 MOST_CLASSES = 2000
 MOST_LEVELS = 32
 ALL = "all"  # The group of every class.
@@ -96,18 +97,14 @@ class Taxonomy:
             return source
         if source == "lt3d":
             return LT3D
-        text = read_small_text(user_path(source), 1 << 20)
-        try:
-            config = json.loads(text)
+
+        def convert(config: Any) -> Taxonomy:
             if isinstance(config, dict):
                 config = with_parents(config)
                 check_keys(config, [each.name for each in fields(Taxonomy)])
             return msgspec.convert(config, Taxonomy)
-        except InputError as error:
-            raise InputError(f"{source}: {error}") from None
-        except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
-            remedy = "" if error.__cause__ else ". Give JSON with class_range, parents and groups."
-            raise InputError(f"{source}: {error}{remedy}") from None
+
+        return read_config(source, convert, "Give JSON with class_range, parents and groups.")
 
     def _check_tree(self) -> None:
         for name in self.parents:
@@ -148,6 +145,18 @@ class Taxonomy:
                 )
             if count > 1:
                 raise InputError(f"groups has {shortened(name)!r} {count} times. Give it once.")
+
+
+def read_config(source: PathLike, convert: Callable[[Any], T], remedy: str) -> T:
+    """A taxonomy's or a protocol's JSON file. `remedy` is for faults that bring none."""
+    text = read_small_text(user_path(source), 1 << 20)
+    try:
+        config = json.loads(text)
+        json.dumps(config, ensure_ascii=False).encode()  # Refuses half a character in a name.
+        return convert(config)
+    except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
+        own = next((e for e in (error, error.__cause__) if isinstance(e, InputError)), None)
+        raise InputError(f"{source}: {own or f'{error}. {remedy}'}") from None
 
 
 def check_ranges(class_range: dict[str, Any]) -> None:

@@ -124,7 +124,7 @@ def _charts(run: DetectionRun) -> list[dict[str, Any]]:
             _ERROR_TITLES[error],
             RECALL,
             [
-                curve.errors[at, : (last_reached_point(curve) + 1) * int(scored)]
+                curve.errors[at, : (last_reached_point(curve.confidence) + 1) * int(scored)]
                 for curve, scored in zip(at_tp, ~np.isnan(found.errors[:, at]))
             ],
             shaded=(protocol.min_recall, 0),

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
-import msgspec
 import numpy as np
 import polars as pl
 
 from roadtest.base.arrays import F64, I64
 from roadtest.benchmarks.av2_detection.protocol import Av2Protocol
 from roadtest.benchmarks.by_scene import ByScene, Figure, Figures
-from roadtest.benchmarks.detection.configs import with_infinities
 from roadtest.benchmarks.item_columns import codes_of, numbers_of
-from roadtest.metrics.av2_detection import ERRORS, envelope_precision, rank_earlier_first
+from roadtest.metrics.av2_detection import (
+    ERRORS,
+    class_figures,
+    envelope_precision,
+    rank_earlier_first,
+)
 from roadtest.metrics.repeated_ranking import Ranking
 
 
@@ -27,13 +29,12 @@ def headline(config: dict[str, Any]) -> list[Figure]:
 
 
 def by_scene(items: pl.DataFrame, config: dict[str, Any]) -> ByScene:
-    protocol = msgspec.convert(with_infinities(config), Av2Protocol)
+    protocol = Av2Protocol.of_config(config)
     log, logs = codes_of(items["log_id"])
     label, names = codes_of(items["category"])
     label[items["removed"].is_not_null().to_numpy()] = -1
     is_truth, score = (items["source"] == "truth").to_numpy(), items["score"].to_numpy()
     errors = numbers_of(items, *ERRORS)
-    worst = np.array([protocol.tp_threshold_m, 1, math.pi])
 
     def scorer(name: str) -> Callable[[I64], F64]:
         """From the counts of one resample to the class's AP, errors and CDS."""
@@ -49,9 +50,8 @@ def by_scene(items: pl.DataFrame, config: dict[str, Any]) -> ByScene:
         def of_resample(counts: I64) -> F64:
             ranks, count = ranking.all_ranks(counts, hit_ranks)
             ap = np.mean([envelope_precision(each, count, int(truth @ counts)) for each in ranks])
-            *totals, pairs = (sums * counts).sum(axis=1)
-            means = np.array(totals) / pairs if pairs else worst
-            return np.array([ap, *means, ap * (1 - means / worst).mean()])
+            totals = (sums * counts).sum(axis=1)
+            return class_figures(float(ap), totals[:-1], totals[-1], protocol.tp_threshold_m)
 
         return of_resample
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,11 +16,12 @@ from roadtest.kernels.matching import match_nearest
 from roadtest.metrics.av2_detection import (
     beyond_limit,
     claim_nearest,
+    class_figures,
     envelope_precision,
     pair_errors,
     rank_earlier_first,
 )
-from roadtest.metrics.hierarchy import NEVER, confusion_of, curves_without, find_kin, group_labels
+from roadtest.metrics.hierarchy import NEVER, confusion_of, find_kin, group_labels, plain_curves
 
 
 class Removed(enum.IntEnum):
@@ -42,8 +42,8 @@ REASONS = tuple(reason.name.lower() for reason in Removed)[1:]
 class ClassResult:
     """At T thresholds and L levels."""
 
-    truth_count: int
     predicted_count: int
+    truth_count: int
     precision: F64  # (T, 101)
     level_aps: F64  # (L, T)
     rows: I64  # (P,) the predictions that are true at some threshold, best first
@@ -74,12 +74,11 @@ class Av2Evaluation:
 
     @cached_property
     def table(self) -> F64:
-        """(C, 5) AP, the errors and CDS. A class without a true positive has the worst errors."""
-        worst = np.array([self.protocol.tp_threshold_m, 1, math.pi])
-        true = (r.errors[:, r.errors[0] < self.protocol.tp_threshold_m] for r in self.classes)
-        errors = np.array([own.mean(axis=1) if own.size else worst for own in true])
-        ap = self.aps.mean(axis=1)
-        return np.column_stack([ap, errors, ap * (1 - errors / worst).mean(axis=1)])
+        """(C, 5) AP, the errors and CDS."""
+        limit_m = self.protocol.tp_threshold_m
+        true = (result.errors[:, result.errors[0] < limit_m] for result in self.classes)
+        rows = zip(self.aps.mean(axis=1), true)
+        return np.array([class_figures(ap, e.sum(axis=1), e.shape[1], limit_m) for ap, e in rows])
 
     @property
     def groups(self) -> dict[str, list[int]]:
@@ -133,16 +132,12 @@ def evaluate(sweeps: Sweeps, protocol: Av2Protocol, workers: int | None) -> Av2E
         errors[0] = distance_m[near]  # To the last bit, since it decides what is true.
 
         # av2's hierarchical AP matches as nuScenes does, and takes precision as it is.
-        score, level_aps = predicted.score[rows], []
+        counts, level_aps = (len(rows), len(truth_rows)), []
         for match, own_kin in zip(match_nearest(*places, thresholds_m), kin):
             hits, level = np.flatnonzero(match >= 0), own_kin[rows]
             level[hits] = NEVER
-            ranked = score, hits, np.empty((0, len(hits))), len(truth_rows)
-            curves = (
-                curves_without(np.flatnonzero(level <= n), *ranked) for n in protocol.lca_levels
-            )
-            level_aps.append([curve.precision.mean() for curve in curves])
-        counts = len(truth_rows), len(rows)
+            excused = (np.flatnonzero(level <= n) for n in protocol.lca_levels)
+            level_aps.append([plain_curves(hits, *counts, e).precision.mean() for e in excused])
         return ClassResult(*counts, np.array(precision), np.array(level_aps).T, *pairs, errors)
 
     # The largest first, so that no thread is left with one at the end.

@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 
 from roadtest.base.errors import InputError, did_you_mean, nearest, shortened
-from roadtest.base.files import PathLike, read_small_text, user_path
-from roadtest.benchmarks.detection.configs import check_classes, check_settings
-from roadtest.model.taxonomy import Taxonomy
+from roadtest.base.files import PathLike, user_path
+from roadtest.benchmarks.detection.configs import check_classes, check_settings, with_infinities
+from roadtest.model.taxonomy import Taxonomy, read_config
 
 TABLES = (".feather", ".parquet", ".csv")
 _BELOW = {
@@ -104,22 +104,22 @@ class Av2Protocol:
                 f"Argoverse 2 has no protocol or file called {shortened(str(source))!r}. Give "
                 f"{' or '.join(_NAMED)}, which both include LT3D's hierarchy, or a JSON file."
             )
-        text, known = (
-            read_small_text(user_path(source), 1 << 20),
-            [f.name for f in fields(Av2Protocol)],
+        return read_config(source, _from_file, 'Write JSON such as {"max_range_m": 50}.')
+
+    @staticmethod
+    def of_config(config: dict[str, Any]) -> Av2Protocol:
+        """The reverse of `config`."""
+        return _from_file(with_infinities(config))
+
+
+def _from_file(config: Any) -> Av2Protocol:
+    known = [each.name for each in fields(Av2Protocol)]
+    for key in msgspec.convert(config, dict[str, Any]).keys() - known:
+        raise InputError(
+            f"there is no setting {shortened(key)!r}. {did_you_mean(nearest(key, known))}"
+            f"The settings: {', '.join(known)}."
         )
-        try:
-            config = msgspec.json.decode(text, type=dict[str, Any])
-            for key in config.keys() - known:
-                raise InputError(
-                    f"there is no setting {shortened(key)!r}. {did_you_mean(nearest(key, known))}"
-                    f"The settings: {', '.join(known)}."
-                )
-            return msgspec.convert(config, Av2Protocol)
-        except (ValueError, RecursionError, msgspec.DecodeError) as error:
-            own = isinstance(error, InputError) or isinstance(error.__cause__, InputError)
-            remedy = "" if own else '. Write JSON such as {"max_range_m": 50}.'
-            raise InputError(f"{source}: {error}{remedy}") from None
+    return msgspec.convert(config, Av2Protocol)
 
 
 def is_av2(results: object, protocol: object) -> bool:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +16,7 @@ from roadtest.benchmarks.av2_detection.logs import Side
 from roadtest.benchmarks.av2_detection.protocol import Av2Protocol
 from roadtest.benchmarks.detection.filters import removal_counts
 from roadtest.formats.av2_detection import CENTER
+from roadtest.formats.csv_text import csv_text
 from roadtest.geometry.rotations import yaw_of
 from roadtest.metrics.av2_detection import ERRORS
 from roadtest.metrics.hierarchy import level_metrics
@@ -135,8 +134,5 @@ class Av2DetectionRun:
 
 
 def _csv(names: Sequence[str], titles: Iterable[str], values: F64) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["category", *titles])
-    writer.writerows([name, *row] for name, row in zip(names, values.round(_DECIMALS).tolist()))
-    return text.getvalue()
+    rows = ([name, *row] for name, row in zip(names, values.round(_DECIMALS).tolist()))
+    return csv_text(["category", *titles], rows)

@@ -9,7 +9,7 @@ import numpy as np
 
 from roadtest.base.arrays import I64
 from roadtest.benchmarks.by_scene import ByScene, Figure, Figures
-from roadtest.metrics.coco import IOUS, average_precisions, curves, known_mean
+from roadtest.metrics.coco import IOUS, average_precisions, curves, mean_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -48,7 +48,7 @@ def by_scene(items: pl.DataFrame, config: Mapping[str, Any]) -> ByScene:
             precision = {n: f(count[own], (count * t).sum())[0] for n, (f, own, t) in parts.items()}
             whole = average_precisions(np.stack(list(precision.values()), axis=-1))
             figures.update({f"{kind}_{key}": value for key, value in whole.items()})
-            figures.update({f"{n}/{kind}_ap": known_mean(each) for n, each in precision.items()})
+            figures.update({f"{n}/{kind}_ap": mean_of(each) for n, each in precision.items()})
         return figures
 
     def figures(counts: I64) -> Figures:

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from roadtest.base.arrays import F64, I32, I64
+from roadtest.base.arrays import F64, I32, I64, known_mean
 from roadtest.benchmarks.by_scene import ByScene, Figure, Figures
-from roadtest.benchmarks.detection.evaluation import yaw_periods
+from roadtest.benchmarks.detection.evaluation import scored_errors, yaw_periods
 from roadtest.benchmarks.detection.protocol import DetectionProtocol
 from roadtest.benchmarks.item_columns import boxes_of, codes_of
 from roadtest.kernels.matching import rank_by_score
 from roadtest.metrics.detection import (
     ERRORS,
-    RECALL,
     area_above_floors,
-    first_scored_point,
+    class_errors,
+    nd_score,
     pair_errors,
 )
 from roadtest.metrics.hierarchy import NEVER, group_labels
@@ -100,18 +100,10 @@ def _figures(classes: list[_Class], protocol: DetectionProtocol, counts: I64) ->
     weights = np.ascontiguousarray(counts.T, np.float64)
     scored = [_score(each, protocol, weights) for each in classes]
     aps, errors = (np.array(part) for part in zip(*scored))  # (C, L, R) and (C, 5, R)
-    counting = np.array(
-        [
-            [e not in protocol.unscored_errors.get(name, ()) for e in ERRORS]
-            for name in protocol.classes
-        ]
-    )[..., None]
-    with np.errstate(invalid="ignore"):
-        mean_errors = np.where(counting, errors, 0).sum(axis=0) / counting.sum(axis=0)
-    mean_ap, weight = aps[:, 0].mean(axis=0), protocol.mean_ap_weight
-    earned = np.fmax(1 - mean_errors, 0).sum(axis=0)
+    mean_errors = known_mean(np.where(scored_errors(protocol)[..., None], errors, np.nan))
+    mean_ap = aps[:, 0].mean(axis=0)
     figures = {
-        "nd_score": (weight * mean_ap + earned) / (weight + len(ERRORS)),
+        "nd_score": nd_score(mean_ap, mean_errors, protocol.mean_ap_weight),
         "mean_ap": mean_ap,
         **dict(zip(ERRORS, mean_errors)),
         **{f"{name}/ap": ap[0] for name, ap in zip(protocol.classes, aps)},
@@ -141,9 +133,4 @@ def _score(own: _Class, protocol: DetectionProtocol, weights: F64) -> tuple[F64,
     at_tp = steps[protocol.dist_ths.index(protocol.dist_th_tp)]
     confidence = at_tp.confidence(own.ranking, weights)
     curves = error_curves(own.hits, own.errors, weights, confidence)
-    point = np.arange(len(RECALL))
-    last = np.where(confidence != 0, point, 0).max(axis=1, keepdims=True)
-    counts = ((point >= first_scored_point(protocol.min_recall)) & (point <= last))[:, None]
-    points = counts.sum(axis=2)
-    errors = np.where(counts, curves, 0).sum(axis=2) / np.maximum(points, 1)
-    return aps, np.where(points > 0, errors, 1).T
+    return aps, class_errors(curves, confidence, protocol.min_recall).T

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 import os
@@ -12,8 +13,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from roadtest.base.errors import InputError, did_you_mean, nearest, shortened, some_of
-from roadtest.base.files import PathLike, read_small_text, user_path
-from roadtest.model.taxonomy import check_keys
+from roadtest.base.files import PathLike, user_path
+from roadtest.model.taxonomy import check_keys, read_config
 
 P = TypeVar("P")
 Translate = Callable[[dict[str, Any]], dict[str, Any]]
@@ -38,14 +39,10 @@ def load_config(
             f"There is no protocol or file called {shortened(str(source))!r}. "
             f"Give {', '.join([name, *other_names])} or a JSON configuration."
         )
-    text = read_small_text(user_path(source), 1 << 20)
-    try:
-        loaded = from_config(json.loads(text), kind, keys, foreign, translate)
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
-    except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
-        raise InputError(f"{source}: {error}. Write it like the devkit's config.") from None
-    return loaded
+    convert = functools.partial(
+        from_config, kind=kind, keys=keys, foreign=foreign, translate=translate
+    )
+    return read_config(source, convert, "Write it like the devkit's config.")
 
 
 def config_of(protocol: object, default: object, keys: Sequence[str]) -> dict[str, Any]:

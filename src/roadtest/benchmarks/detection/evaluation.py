@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I32, U8
+from roadtest.base.arrays import F64, I32, U8, Mask, known_mean
 from roadtest.base.parallel import parallel_map
 from roadtest.benchmarks.detection.filters import Removed, over_limit, removal_reasons
 from roadtest.benchmarks.detection.protocol import DetectionProtocol
@@ -20,6 +20,7 @@ from roadtest.metrics.detection import (
     class_errors,
     curves,
     match_class,
+    nd_score,
     pair_errors,
 )
 from roadtest.model.boxes import Boxes
@@ -66,14 +67,14 @@ class Evaluation:
     @cached_property
     def metrics(self) -> dict[str, float]:
         mean_ap = float(self.aps.mean(axis=1).mean())
-        errors = _mean_of_known(self.errors)
+        errors = known_mean(self.errors).tolist()
         by_class = self._errors([result.corrected for result in self.classes])
         if self.protocol.long_tailed:  # LT3D forgot its new classes that never have an attribute.
             for row, result in zip(by_class, self.classes):
                 attribute = self.truth.boxes.attribute[result.matches.truth_rows]
                 if attribute.size and not attribute.any():
                     row[ERRORS.index("attr_err")] = np.nan
-        corrected = _mean_of_known(by_class)
+        corrected = known_mean(by_class).tolist()
         return {
             "nd_score": self.nd_score(mean_ap, errors),
             "nd_score_corrected": self.nd_score(mean_ap, corrected),
@@ -121,15 +122,13 @@ class Evaluation:
         return not (confidence[:, 1:] <= confidence[:, :-1]).all()
 
     def _errors(self, by_class: list[Curves]) -> F64:
-        errors = np.array([class_errors(each, self.protocol.min_recall) for each in by_class])
-        for row, name in zip(errors, self.protocol.classes):
-            for error in (*self.protocol.unscored_errors.get(name, ()), *self.truth.absent_errors):
-                row[ERRORS.index(error)] = np.nan
-        return errors
+        confidence = np.array([each.confidence for each in by_class])
+        by_recall = np.array([each.errors for each in by_class])
+        errors = class_errors(by_recall, confidence, self.protocol.min_recall)
+        return np.where(scored_errors(self.protocol, self.truth.absent_errors), errors, np.nan)
 
     def nd_score(self, mean_ap: float, errors: list[float]) -> float:
-        weight = self.protocol.mean_ap_weight
-        return float(weight * mean_ap + sum(map(error_score, errors))) / (weight + len(errors))
+        return float(nd_score(mean_ap, errors, self.protocol.mean_ap_weight))
 
 
 def evaluate(
@@ -185,8 +184,10 @@ def evaluate_kept(
     return Evaluation(protocol, truth, predicted, removed, classes, workers, matching_sample)
 
 
-def error_score(error: float) -> float:
-    return max(0.0, 1.0 - error)  # 0 for NaN: what is absent earns nothing.
+def scored_errors(protocol: DetectionProtocol, absent: tuple[str, ...] = ()) -> Mask:
+    """(C, 5)"""
+    unscored = ((*protocol.unscored_errors.get(name, ()), *absent) for name in protocol.classes)
+    return np.array([[error not in own for error in ERRORS] for own in unscored])
 
 
 def yaw_periods(protocol: DetectionProtocol) -> F64:
@@ -205,8 +206,3 @@ def _curves_at(
     ranks, rows, truth_rows = matches.pairs(threshold)
     errors = pair_errors(truth, truth_rows, predicted, rows, yaw_period)
     return curves(matches.score, ranks, errors, len(matches.truth_rows)), errors
-
-
-def _mean_of_known(errors: F64) -> list[float]:
-    known = (column[~np.isnan(column)] for column in errors.T)
-    return [float(values.mean()) if values.size else np.nan for values in known]

@@ -15,6 +15,7 @@ from roadtest.benchmarks.detection.evaluation import Evaluation
 from roadtest.benchmarks.detection.filters import REASONS
 from roadtest.benchmarks.detection.levels import Levels
 from roadtest.benchmarks.detection.truth import GroundTruth
+from roadtest.benchmarks.item_columns import enum_of, unless_negative
 from roadtest.formats.nuscenes.conditions import camera_views, visibility_levels
 from roadtest.geometry.rotations import yaw_of
 from roadtest.kernels.jit import kernel
@@ -71,7 +72,7 @@ class Items:
             "removed": REASONS,
             "outcome": (*OUTCOMES, *REASONS),
         }
-        return {column: _enum(words) for column, words in vocabularies.items()}
+        return {column: enum_of(words) for column, words in vocabularies.items()}
 
     @cached_property
     def _outcomes(self) -> Outcomes:
@@ -106,8 +107,8 @@ class Items:
 
         def match(at: int) -> pl.Series:
             if side == 0:
-                return _unless_negative(found.truth_match[at, rows], len(boxes))
-            return _unless_negative(found.predicted_match[at, rows])
+                return unless_negative(found.truth_match[at, rows], len(boxes))
+            return unless_negative(found.predicted_match[at, rows])
 
         def axes(values: F64, *titles: str) -> _Makers:
             return {title: values[rows, at].copy for at, title in enumerate(titles)}
@@ -126,7 +127,7 @@ class Items:
             "yaw_rad": lambda: yaw_of(boxes.rotation_wxyz[rows]),
             **axes(boxes.velocity_mps, "vx_mps", "vy_mps"),
             "distance_m": distance_m,
-            "removed": lambda: names["removed"].gather(_unless_negative(removed.astype(int) - 1)),
+            "removed": lambda: names["removed"].gather(unless_negative(removed.astype(int) - 1)),
             "outcome": outcome,
             **{f"match@{m}": partial(match, at) for at, m in enumerate(found.protocol.dist_ths)},
             **{name: partial(in_view, center_m, sample, at) for name, at in self._views.items()},
@@ -139,7 +140,7 @@ class Items:
             return values.extend_constant(None, len(found.predicted))
 
         def named(codes: Array, words: Sequence[str]) -> pl.Series:
-            return of_truth(_enum(words).gather(_unless_negative(codes)))
+            return of_truth(enum_of(words).gather(unless_negative(codes)))
 
         def excused(levels: Levels, at: int) -> pl.Series:
             level = np.pad(levels.excused[at], (len(truth.boxes), 0), constant_values=NEVER)
@@ -147,9 +148,9 @@ class Items:
 
         def matched_in() -> pl.Series:
             sample = np.append(truth.boxes.sample, found.matching_sample)
-            return self._names["sample_token"].gather(_unless_negative(sample))
+            return self._names["sample_token"].gather(unless_negative(sample))
 
-        makers: _Makers = {"num_points": lambda: of_truth(_unless_negative(truth.boxes.num_points))}
+        makers: _Makers = {"num_points": lambda: of_truth(unless_negative(truth.boxes.num_points))}
         if origin := truth.origin:
             makers["visibility"] = lambda: named(
                 *visibility_levels(origin.store, origin.visibility)
@@ -191,14 +192,6 @@ def views_of(truth: GroundTruth) -> dict[str, F64]:
         return {}
     channels, planes = camera_views(truth.origin.store, truth.origin.samples)
     return {IN_VIEW + name.lower(): planes[:, at].copy() for at, name in enumerate(channels)}
-
-
-def _enum(words: Sequence[str]) -> pl.Series:
-    return pl.Series(words, dtype=pl.Enum(words))
-
-
-def _unless_negative(codes: Array, plus: int = 0) -> pl.Series:
-    return pl.Series(codes + plus).scatter(np.flatnonzero(codes < 0), None)
 
 
 def in_view(center_m: F64, sample: I32, planes: F64) -> Mask:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from roadtest.base.arrays import F64, I32, I64, U8, Mask
 from roadtest.base.parallel import parallel_map
 from roadtest.benchmarks.detection.evaluation import Evaluation, yaw_periods
 from roadtest.benchmarks.detection.filters import Removed, removal_reasons
-from roadtest.metrics.detection import ERRORS, Curves, average_precision, pair_errors
+from roadtest.metrics.detection import ERRORS, Curves, area_above_floors, pair_errors
 from roadtest.metrics.hierarchy import (
     NEVER,
     confusion_of,
@@ -19,8 +21,11 @@ from roadtest.metrics.hierarchy import (
     find_kin,
     group_labels,
     level_metrics,
+    plain_curves,
 )
 from roadtest.model.boxes import Boxes
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +40,16 @@ class Levels:
     @cached_property
     def aps(self) -> F64:
         """(C, L, T)"""
-        floors = self.evaluation.protocol.min_recall, self.evaluation.protocol.min_precision
-        return np.array(
-            [
-                [[average_precision(curve, *floors) for curve in level] for level in of_class]
-                for of_class in self.curves(with_errors=False)
-            ]
-        )
+        protocol = self.evaluation.protocol
+
+        def precision(label: int, threshold: int) -> list[F64]:
+            matches = self.evaluation.classes[label].matches
+            hits, sizes = matches.pairs(threshold)[0], (len(matches.score), len(matches.truth_rows))
+            excused = self._excused_ranks(label, threshold, hits)
+            return [plain_curves(hits, *sizes, ranks).precision for ranks in excused]
+
+        found = np.array(self._by_level(precision))
+        return area_above_floors(found, protocol.min_recall, protocol.min_precision)
 
     @cached_property
     def groups(self) -> dict[str, list[int]]:
@@ -72,28 +80,35 @@ class Levels:
         false = (self.evaluation.predicted_match < 0) & (self.evaluation.removed == 0)
         return np.where(false, self.kin, np.uint8(NEVER))
 
-    def curves(self, *, with_errors: bool) -> list[list[list[Curves]]]:
+    def curves(self) -> list[list[list[Curves]]]:
         """[class][level][threshold]"""
-        found, protocol = self.evaluation, self.evaluation.protocol
-        periods, excusing = yaw_periods(protocol), protocol.metric_type == "hierarchy"
+        found, periods = self.evaluation, yaw_periods(self.evaluation.protocol)
 
         def at_levels(label: int, threshold: int) -> list[Curves]:
             matches = found.classes[label].matches
             hits, rows, truth_rows = matches.pairs(threshold)
-            errors = np.empty((0, len(hits)))
-            if with_errors:
-                boxes = found.truth.boxes, truth_rows, found.predicted, rows
-                errors = pair_errors(*boxes, periods[label])
-            kin = self.kin[threshold].take(matches.ranked)
-            kin[hits] = NEVER
+            errors = pair_errors(
+                found.truth.boxes, truth_rows, found.predicted, rows, periods[label]
+            )
             ranking = matches.score, hits, errors, len(matches.truth_rows)
             return [
-                curves_without(np.flatnonzero(kin <= level * excusing), *ranking)
-                for level in protocol.lca_levels
+                curves_without(r, *ranking) for r in self._excused_ranks(label, threshold, hits)
             ]
 
-        def of_class(label: int) -> list[list[Curves]]:
-            by_threshold = [at_levels(label, at) for at in range(len(protocol.dist_ths))]
+        return self._by_level(at_levels)
+
+    def _excused_ranks(self, label: int, threshold: int, hits: I64) -> list[I64]:
+        """At each level."""
+        protocol, ranked = self.evaluation.protocol, self.evaluation.classes[label].matches.ranked
+        kin, excusing = self.kin[threshold].take(ranked), protocol.metric_type == "hierarchy"
+        kin[hits] = NEVER
+        return [np.flatnonzero(kin <= level * excusing) for level in protocol.lca_levels]
+
+    def _by_level(self, at_levels: Callable[[int, int], list[T]]) -> list[list[list[T]]]:
+        found = self.evaluation
+
+        def of_class(label: int) -> list[list[T]]:
+            by_threshold = [at_levels(label, at) for at in range(len(found.protocol.dist_ths))]
             return [list(level) for level in zip(*by_threshold)]
 
         return list(parallel_map(of_class, range(len(found.classes)), found.workers))

@@ -67,11 +67,14 @@ def _scores(submission: Submission, evaluation: Evaluation) -> Iterator[Finding]
         yield submission.finding(
             "zero-scores", "warning", message, "Give scores above 0.", "detection_score"
         )
-    if score.max() > 1:
-        message = f"Scores go up to {score.max():g}. That does no harm here."
-        yield submission.finding(
-            "scores-above-one", "note", message, "0 to 1 is usual.", "detection_score"
-        )
+    yield from scores_above_one(submission)
+
+
+def scores_above_one(submission: Submission) -> Iterator[Finding]:
+    score = submission.boxes.score
+    if score.max() > 1 and (highest := score[np.isfinite(score)].max(initial=0)) > 1:
+        message, fix = f"Scores go up to {highest:g}. That does no harm here.", "0 to 1 is usual."
+        yield submission.finding("scores-above-one", "note", message, fix, "detection_score")
 
 
 def _ties(submission: Submission, evaluation: Evaluation) -> Iterator[Finding]:

@@ -8,13 +8,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from roadtest.base.arrays import F64, I32, U8
-from roadtest.benchmarks.detection.evaluation import Evaluation, error_score
+from roadtest.benchmarks.detection.evaluation import Evaluation
 from roadtest.benchmarks.detection.filters import removal_counts
 from roadtest.benchmarks.detection.levels import Levels
 from roadtest.benchmarks.detection.lt3d_quirks import LEVELS_REPEATED, MISTYPED_RANGE
 from roadtest.benchmarks.detection.protocol import DetectionProtocol
 from roadtest.formats.csv_text import csv_text
-from roadtest.metrics.detection import ERRORS, RECALL, Curves
+from roadtest.metrics.detection import ERRORS, RECALL, Curves, error_scores
 from roadtest.model.boxes import Boxes
 from roadtest.model.finding import Finding
 
@@ -127,7 +127,7 @@ class DetectionRun:
     def official_files(self) -> dict[str, str]:
         files = {
             "metrics_summary.json": json.dumps(self.official_summary(), indent=2),
-            "metrics_details.json": json.dumps(self.official_details(), indent=2),
+            "metrics_details.json": json.dumps(self.official_details()),  # Indenting is slow.
         }
         if self.levels and self.protocol.parents:
             files["nus_hierarchy.csv"] = _hierarchy_table(self.protocol, self.levels.aps)
@@ -158,7 +158,7 @@ class DetectionRun:
                 for name, errors in zip(classes, found.errors.tolist())
             },
             "tp_errors": {error: found.metrics[error] for error in ERRORS},
-            "tp_scores": {error: error_score(found.metrics[error]) for error in ERRORS},
+            "tp_scores": {error: float(error_scores(found.metrics[error])) for error in ERRORS},
             "nd_score": nd_score,
             "eval_time": self.seconds,
             "cfg": config,
@@ -187,7 +187,7 @@ class DetectionRun:
     def _all_curves(self) -> list[list[Curves]]:
         if self.levels is None:
             return self.evaluation.all_curves
-        by_class = self.levels.curves(with_errors=True)
+        by_class = self.levels.curves()
         return [[curve for level in levels for curve in level] for levels in by_class]
 
     def _scored(self, boxes: Boxes, removed: U8, match: I32) -> ScoredBoxes:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from roadtest.base.arrays import F64, I64, coded
+from roadtest.base.arrays import F64, I64, coded, known_mean
 from roadtest.benchmarks.by_scene import ByScene, Figure, Figures
 from roadtest.benchmarks.item_columns import codes_of, numbers_of
 from roadtest.benchmarks.tracking.evaluation import hota_of_class, recalls_of
@@ -52,10 +52,10 @@ def by_scene(items: pl.DataFrame, config: dict[str, Any]) -> ByScene:
     def figures(counts: I64) -> Figures:
         weights = np.ascontiguousarray(counts.T[list(scene_order)], np.float64)
         table = np.array([of_class(weights) for of_class in scorers])  # (C, figures, R)
-        with np.errstate(invalid="ignore"):
-            means = np.nansum(table, axis=0) / (~np.isnan(table)).sum(axis=0)
         by_class = {f"{name}/amota": own[0] for name, own in zip(protocol.classes, table)}
-        return {figure.key: values for figure, values in zip(_FIGURES, means)} | by_class
+        return {
+            figure.key: values for figure, values in zip(_FIGURES, known_mean(table))
+        } | by_class
 
     return ByScene(scenes, figures)
 
@@ -75,19 +75,14 @@ def _scorer(
     def of_class(weights: F64) -> F64:
         thresholds = repeated.thresholds(weights, recalls_of(protocol))
         curves = clear.figures(repeated.counts(weights, thresholds), protocol.frame_s)
-        unreached = np.isnan(thresholds).all(axis=1)
-
-        def averaged(name: str, of: str) -> F64:
-            unknown = np.isnan(curves[of])
-            mean = np.where(unknown, worst[name], curves[of]).mean(axis=1)
-            return np.where(unreached, worst[of], np.where(unknown.all(axis=1), np.nan, mean))
-
-        mota = np.where(unreached, worst["mota"], np.fmax.reduce(curves["mota"], axis=1))
+        for name in ("motar", "motp", "mota"):
+            curves[name][np.isnan(thresholds).all(axis=1)] = worst[name]
+        mota = np.fmax.reduce(curves["mota"], axis=1)
         higher_order = np.full(len(mota), np.nan)
         if hota_counts is not None:
             totals = np.einsum("sr,s...->r...", weights, hota_counts)
             higher_order = hota.hota_figures(totals)["hota"].mean(axis=1)
-        table = [averaged("amota", "motar"), averaged("amotp", "motp"), mota, higher_order]
+        table = [*clear.over_recalls(curves, worst).values(), mota, higher_order]
         return np.where(count_of(repeated.truth_scene, weights).T > 0, table, np.nan)
 
     return of_class

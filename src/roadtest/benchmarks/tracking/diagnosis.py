@@ -11,7 +11,12 @@ from roadtest.base.errors import shortened
 from roadtest.benchmarks.detection import evaluation as detection
 from roadtest.benchmarks.detection.checks import flat_rows
 from roadtest.benchmarks.detection.diagnosis import diagnose
-from roadtest.benchmarks.detection.patterns import classes_not_predicted, no_boxes, nothing_in_range
+from roadtest.benchmarks.detection.patterns import (
+    classes_not_predicted,
+    no_boxes,
+    nothing_in_range,
+    scores_above_one,
+)
 from roadtest.benchmarks.detection.submission import Submission
 from roadtest.benchmarks.tracking.evaluation import Evaluation, RepeatedIds, evaluate
 from roadtest.formats.nuscenes.result_box import Flaw
@@ -51,9 +56,7 @@ def _scores(submission: Submission, found: Evaluation) -> Iterator[Finding]:
             "can part the true ones from the false."
         )
         yield submission.finding(check, "warning", message, "Give each its own confidence.", field)
-    if (highest := score[np.isfinite(score)].max(initial=0)) > 1:
-        message = f"Scores go up to {highest:g}. That does no harm here."
-        yield submission.finding("scores-above-one", "note", message, "0 to 1 is usual.", field)
+    yield from scores_above_one(submission)
 
 
 def _ids(submission: Submission, found: Evaluation) -> Iterator[Finding]:
@@ -70,9 +73,7 @@ def _ids(submission: Submission, found: Evaluation) -> Iterator[Finding]:
     totals = dict(
         zip(COUNTS, np.sum([result.unlimited.counts for result in found.classes], axis=(0, 1)))
     )
-    followed = (
-        totals["tp"] + totals["ids"] - totals["found"]
-    )  # An object's first match is no switch.
+    followed = totals["tp"] + totals["ids"] - totals["found"]  # A first match is no switch.
     order = np.argsort(given.track, kind="stable")
     steps = (np.diff(given.track[order]) == 0) & (np.diff(given.frame[order]) == 1)
     leaps = np.hypot(*np.diff(given.position_m[order], axis=0)[steps].T) > _LEAP_M

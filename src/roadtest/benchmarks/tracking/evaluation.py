@@ -9,14 +9,22 @@ from functools import cached_property
 
 import numpy as np
 
-from roadtest.base.arrays import F64, U8
+from roadtest.base.arrays import F64, U8, known_mean
 from roadtest.base.errors import InputError, shortened
 from roadtest.base.parallel import parallel_map
 from roadtest.benchmarks.detection.filters import Removed, over_limit, removal_reasons
 from roadtest.benchmarks.detection.truth import GroundTruth
 from roadtest.benchmarks.tracking.protocol import TrackingProtocol
 from roadtest.metrics.tracking import hota
-from roadtest.metrics.tracking.clear import COUNTS, FIGURES, Matcher, Pass, figures, thresholds
+from roadtest.metrics.tracking.clear import (
+    COUNTS,
+    FIGURES,
+    Matcher,
+    Pass,
+    figures,
+    over_recalls,
+    thresholds,
+)
 from roadtest.metrics.tracking.tracks import Timeline, TrackBoxes, given_tracks, without_gaps
 from roadtest.model.boxes import Boxes
 
@@ -63,12 +71,9 @@ class ClassResult:
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        means = {}
-        for name, of in (("amota", "motar"), ("amotp", "motp")):
-            unknown = np.isnan(self.curves[of])
-            values = np.where(unknown, self.protocol.metric_worst[name], self.curves[of])
-            means[name] = math.nan if unknown.all() else float(values.mean())
-        return means | {name: float(values[self.best]) for name, values in self.curves.items()}
+        means = over_recalls(self.curves, self.protocol.metric_worst)
+        best = {name: values[self.best] for name, values in self.curves.items()}
+        return {name: float(value) for name, value in (means | best).items()}
 
 
 def recalls_of(protocol: TrackingProtocol) -> F64:
@@ -123,6 +128,16 @@ class Evaluation:
     @cached_property
     def metrics(self) -> dict[str, float]:
         return over_classes([result.metrics for result in self.classes])
+
+    def unscored_parts(self) -> list[TrackBoxes]:
+        """For each side, the boxes of other classes whose id is also on one that is scored."""
+        parts = []
+        for given in self.given:
+            scored = given.label < len(self.protocol.classes)
+            mixed = np.isin(given.track, np.intersect1d(given.track[scored], given.track[~scored]))
+            whole = without_gaps(given.take(np.flatnonzero(mixed)), self.timeline, backwards=True)
+            parts.append(whole.take(np.flatnonzero(whole.label >= len(self.protocol.classes))))
+        return parts
 
     def corrected(self) -> list[ClassResult]:
         """With each box that fills a gap where it belongs."""
@@ -190,10 +205,8 @@ def evaluate(
 
 def over_classes(by_class: list[dict[str, float]]) -> dict[str, float]:
     """Sums or means, without the classes that have no value."""
-    overall = {}
-    for name in by_class[0]:
-        known = np.array([each[name] for each in by_class if not math.isnan(each[name])])
-        overall[name] = float(
-            known.sum() if name in _SUMMED else known.mean() if known.size else math.nan
-        )
-    return overall
+    columns = {name: np.array([each[name] for each in by_class]) for name in by_class[0]}
+    return {
+        name: float(np.nansum(values) if name in _SUMMED else known_mean(values))
+        for name, values in columns.items()
+    }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -132,6 +133,16 @@ def figures(counts: F64, frame_s: float) -> dict[str, F64]:
             *(frame_s * tid / found, frame_s * lgd / found),
         )
     return dict(zip(FIGURES, values))
+
+
+def over_recalls(curves: Mapping[str, F64], worst: Mapping[str, float]) -> dict[str, F64]:
+    """AMOTA and AMOTP from (..., T) `figures`. A recall that is not reached counts as the worst."""
+    means = {}
+    for name, of in (("amota", "motar"), ("amotp", "motp")):
+        unknown = np.isnan(curves[of])
+        mean = np.where(unknown, worst[name], curves[of]).mean(axis=-1)
+        means[name] = np.where(unknown.all(axis=-1), np.nan, mean)
+    return means
 
 
 @inlined

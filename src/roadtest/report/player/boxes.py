@@ -27,6 +27,7 @@ _OF_EVENT = {  # For truth, and for a prediction.
     "miss": ("missed", "missed"),
     "false": ("false", "false"),
     "below_threshold": ("hidden", "hidden"),
+    "class_not_scored": ("hidden", "hidden"),
 }
 _SHOWN = (
     *("sample_token", "frame", "source", "class", "id", "score", "outcome", "attribute"),

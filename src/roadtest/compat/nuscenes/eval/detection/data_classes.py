@@ -12,7 +12,6 @@ import numpy as np
 
 from roadtest.base.arrays import F64
 from roadtest.base.errors import some_of
-from roadtest.benchmarks.detection.evaluation import error_score
 from roadtest.compat.errors import UsageError
 from roadtest.compat.nuscenes.eval.common._bases import RecallCurves, Settings
 from roadtest.compat.nuscenes.eval.common.data_classes import EvalBox, MetricData, shared
@@ -22,6 +21,7 @@ from roadtest.compat.nuscenes.eval.detection.constants import (
     DETECTION_NAMES,
     TP_METRICS,
 )
+from roadtest.metrics.detection import error_scores
 
 __all__ = [
     "ATTRIBUTE_NAMES",
@@ -258,7 +258,7 @@ class DetectionMetrics:
 
     @property
     def tp_scores(self) -> dict[str, float]:
-        return {name: error_score(error) for name, error in self.tp_errors.items()}
+        return {name: float(error_scores(error)) for name, error in self.tp_errors.items()}
 
     @property
     def nd_score(self) -> float:
