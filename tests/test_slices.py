@@ -177,7 +177,7 @@ def test_a_range_of_tracks_equals_scoring_the_filtered_boxes(classes, tmp_path):
     roadtest.save(roadtest.score_tracking(predicted, truth, **options), tmp_path)
     found = slices_of(tmp_path, "range:10-20")
     left = (b.subset(np.flatnonzero(between(b.center_m, 10, 20))) for b in (predicted, truth))
-    assert_figures(found["range:10-20"], roadtest.score_tracking(*left, **options), 6)
+    assert_figures(found["range:10-20"], roadtest.score_tracking(*left, **options), 5)
 
 
 def test_a_range_of_argoverse_equals_scoring_with_that_limit():

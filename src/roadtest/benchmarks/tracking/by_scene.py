@@ -53,9 +53,7 @@ def by_scene(items: pl.DataFrame, config: dict[str, Any]) -> ByScene:
         weights = np.ascontiguousarray(counts.T[list(scene_order)], np.float64)
         table = np.array([of_class(weights) for of_class in scorers])  # (C, figures, R)
         by_class = {f"{name}/amota": own[0] for name, own in zip(protocol.classes, table)}
-        return {
-            figure.key: values for figure, values in zip(_FIGURES, known_mean(table))
-        } | by_class
+        return dict(zip((figure.key for figure in _FIGURES), known_mean(table))) | by_class
 
     return ByScene(scenes, figures)
 
