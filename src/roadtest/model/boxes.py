@@ -102,8 +102,8 @@ class Boxes:
 
     def recoded(self, classes: Sequence[str], attributes: Sequence[str]) -> Boxes:
         """The same boxes, with these names first in each list of names."""
-        class_codes = {name: code for code, name in enumerate(classes)}
-        attribute_codes = {name: code for code, name in enumerate(attributes)}
+        class_codes = {name: code for code, name in enumerate(dict.fromkeys(classes))}
+        attribute_codes = {name: code for code, name in enumerate(dict.fromkeys(attributes))}
         label = _recode(self.label, self.classes, class_codes)
         attribute = _recode(self.attribute, self.attributes, attribute_codes)
         return replace(

@@ -101,11 +101,7 @@ def check_matched(submission: Submission, evaluation: Evaluation) -> Iterator[Fi
         fix = "Give each box a score from 0 to 1."
         yield submission.finding("no-score", severity, message, fix, "detection_score", absent)
     negative = np.setdiff1d(np.flatnonzero(boxes.score < 0), absent, assume_unique=True)
-    if negative.size:
-        message = f"The score {boxes.score[negative[0]]:g} is negative. {_NEEDS_SCORES}"
-        yield submission.finding(
-            "negative-score", severity, message, _SIGMOID, "detection_score", negative
-        )
+    yield from _negative(submission, negative, severity)
     if fails and not absent.size and not negative.size:
         rows = np.array([boxes.score.argmax()])
         message = f"Scores up to {boxes.score[rows[0]]:g} cannot be interpolated."
@@ -122,11 +118,14 @@ def check_unmatched(submission: Submission) -> Iterator[Finding]:
         message = "A side is 0 or less. The official tool fails if the box is matched."
         fix = "Give sizes above 0."
         yield submission.finding("size-not-positive", "warning", message, fix, "size", rows)
-    rows = np.flatnonzero(boxes.score < 0)
+    yield from _negative(submission, np.flatnonzero(boxes.score < 0), "warning")
+
+
+def _negative(submission: Submission, rows: I64, severity: Severity) -> Iterator[Finding]:
     if rows.size:
-        message = f"The score {boxes.score[rows[0]]:g} is negative. {_NEEDS_SCORES}"
+        message = f"The score {submission.boxes.score[rows[0]]:g} is negative. {_NEEDS_SCORES}"
         yield submission.finding(
-            "negative-score", "warning", message, _SIGMOID, "detection_score", rows
+            "negative-score", severity, message, _SIGMOID, "detection_score", rows
         )
 
 
@@ -157,7 +156,8 @@ def _names(
     valid: Sequence[str],
     protocol: DetectionProtocol,
 ) -> Iterator[Finding]:
-    known = {*valid, UNREADABLE_NAME}
+    named = {Flaw.BAD_NAME, Flaw.OTHER_TASK} & submission.flawed_rows.keys()
+    known = {*valid, UNREADABLE_NAME} if named else set(valid)
     unknown = np.array([name not in known for name in names], bool)
     if not unknown.any():
         return

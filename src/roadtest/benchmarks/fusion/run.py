@@ -24,7 +24,7 @@ from roadtest.benchmarks.fusion.settings import (
     load_settings,
     save_settings,
 )
-from roadtest.formats.nuscenes.results import write_results
+from roadtest.formats.nuscenes.results import meta_of, write_results
 from roadtest.formats.nuscenes.splits import SplitLike, best_fit, find_splits
 from roadtest.formats.nuscenes.store import Store, versions
 from roadtest.kernels.jit import numba_starting
@@ -33,7 +33,6 @@ from roadtest.model.finding import Finding
 from roadtest.model.images import ImageBoxes
 
 logger = logging.getLogger("roadtest")
-_USES = ("use_camera", "use_lidar", "use_radar", "use_map", "use_external")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,7 +109,9 @@ def fuse(
     worker_count(workers)
     late = inputs.is_2d(camera)
     if data is None and (late or tune):
-        need = "Tuning needs the annotations" if tune else "2D boxes need the cameras' calibration"
+        where = "" if isinstance(camera, ImageBoxes) else f"{camera}: "
+        need = f"{where}2D boxes need the cameras' calibration"
+        need = "Tuning needs the annotations" if tune else need
         raise InputError(f"{need}. Give the dataset as --data (in Python, data=).")
     if not tune and (fit_split is not None or report_split is not None):
         raise InputError("The splits to fit on and to report on are for tuning. Add --tune.")
@@ -176,7 +177,7 @@ def _check_out(out: Path, tune: bool, *sources: object) -> None:
 def _meta(metas: list[Any]) -> dict[str, Any]:
     """The lidar's, declaring whatever either detector used."""
     known = [meta if isinstance(meta, dict) else {} for meta in metas]
-    uses = {use: any(meta.get(use) for meta in known) for use in _USES}
+    uses = {use: any(meta.get(use) for meta in known) for use in meta_of()}
     return {**known[0], **uses, "use_camera": True, "use_lidar": True}
 
 

@@ -21,8 +21,8 @@ EVENTS = ("match", "switch", "miss", "false", "below_threshold", "class_not_scor
 def items_table(found: Evaluation) -> pl.DataFrame:
     """The columns are described in docs/tracking.md."""
     timeline, sources = found.timeline, {"truth": found.truth.boxes, "prediction": found.predicted}
-    ids = {
-        side: pl.Series(list(map(str, boxes.track_ids)), dtype=pl.String)
+    ids = {  # JSON can hold half a character, and polars cannot.
+        side: pl.Series([str(id).encode(errors="backslashreplace") for id in boxes.track_ids], dtype=pl.Binary).cast(pl.String)
         for side, boxes in sources.items()
     }
     unscored = found.unscored_parts()

@@ -8,7 +8,6 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -225,6 +224,7 @@ def _columns(task: Task, document: Document, samples: list[tuple[str, list[Any]]
     else:
         attribute, attributes = coded([box.attribute_name for box in every])
         track, track_ids = attribute[:0], ()
+    points = [box.num_pts for box in every]
     boxes = Boxes(
         samples=tuple(token for token, _ in samples),
         sample_start=start,
@@ -235,7 +235,9 @@ def _columns(task: Task, document: Document, samples: list[tuple[str, list[Any]]
         score=float_column([box.detection_score for box in every]),
         label=label,
         attribute=attribute,
-        num_points=np.fromiter(map(attrgetter("num_pts"), every), np.int32, len(every)),
+        num_points=np.full(len(every), -1, np.int32)
+        if points.count(-1) == len(points)
+        else np.array(points, np.int32),
         classes=classes,
         attributes=attributes,
         track=track,
