@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, positions_in, starts_of
+from roadtest.base.arrays import F64, I64, Array, positions_in, starts_of
 from roadtest.base.errors import InputError, counted
 from roadtest.base.files import reading
 from roadtest.formats.tracks.av2 import POSES
@@ -29,14 +29,13 @@ _DEEPEST = 3  # As in av2/sensor/val/<log>.
 class Cuboids:
     """A log's N boxes, by sweep and then in file order."""
 
-    table: Table
-    rows: I64  # (N,) of the table
+    columns: Mapping[str, Array]  # Of the whole file. Its texts would take as much memory again.
+    classes: Sequence[str]  # What `category` counts.
+    rows: I64  # (N,)
     time_ns: I64  # (N,)
-    label: I64  # (N,) into `classes`
-    classes: Sequence[str]
 
     def emptied(self) -> Cuboids:
-        return Cuboids(self.table, self.rows[:0], self.time_ns[:0], self.label[:0], ())
+        return replace(self, rows=self.rows[:0], time_ns=self.time_ns[:0])
 
 
 def find_logs(root: Path) -> dict[str, dict[str, Path]]:
@@ -59,11 +58,11 @@ def find_logs(root: Path) -> dict[str, dict[str, Path]]:
 def read_detections(path: Path) -> dict[str, Cuboids]:
     """By log."""
     table = read_rows(path, {**_CUBOID, "score": Cell.NUMBER, "log_id": Cell.TEXT})
-    (log, logs), (label, classes) = table.coded("log_id"), table.coded("category")
+    (log, logs), (columns, classes) = table.coded("log_id"), _columns(table, "score")
     order = np.argsort(log.astype(np.min_scalar_type(len(logs))), kind="stable")
-    start, time_ns = starts_of(np.bincount(log)), table["timestamp_ns"]
+    start = starts_of(np.bincount(log))
     return {
-        name: _by_sweep(table, order[first:end], time_ns, label, classes)
+        name: _by_sweep(columns, classes, order[first:end])
         for name, first, end in zip(logs, start, start[1:])
     }
 
@@ -72,12 +71,24 @@ def read_annotations(log: Path) -> Cuboids:
     if not (log / ANNOTATIONS).exists():
         raise InputError(f"{log} has no {ANNOTATIONS}, as in the test set. Score train or val.")
     table = read_table(log / ANNOTATIONS, {**_CUBOID, "num_interior_pts": Cell.WHOLE})
-    return _by_sweep(table, np.arange(len(table)), table["timestamp_ns"], *table.coded("category"))
+    return _by_sweep(*_columns(table, "num_interior_pts"), np.arange(len(table)))
 
 
-def _by_sweep(table: Table, rows: I64, time_ns: I64, label: I64, classes: list[str]) -> Cuboids:
-    rows = rows[np.argsort(time_ns[rows], kind="stable")]
-    return Cuboids(table, rows, time_ns[rows], label[rows], classes)
+def _columns(table: Table, last: str) -> tuple[dict[str, Array], list[str]]:
+    columns = {name: table[name] for name in (*_POSE, *SIZE, last)}
+    blank = np.flatnonzero(sum(columns[name] ** 2 for name in ROTATION) == 0)
+    if blank.size:
+        raise InputError(
+            f"{table.where(blank[0])}: qw, qx, qy and qz are all 0. Give a quaternion: "
+            "qw = cos(yaw/2) and qz = sin(yaw/2)."
+        )
+    columns["category"], classes = table.coded("category")
+    return columns, classes
+
+
+def _by_sweep(columns: Mapping[str, Array], classes: list[str], rows: I64) -> Cuboids:
+    rows = rows[np.argsort(columns["timestamp_ns"][rows], kind="stable")]
+    return Cuboids(columns, classes, rows, columns["timestamp_ns"][rows])
 
 
 def as_boxes(
@@ -89,25 +100,21 @@ def as_boxes(
     """
     kept = np.isin(cuboids.time_ns, sweeps_ns)
     rows = cuboids.rows[kept]
-    table, count = cuboids.table.take(rows), len(rows)
-    rotation_wxyz = table.stacked(*ROTATION)
-    blank = np.flatnonzero(np.einsum("ij,ij->i", rotation_wxyz, rotation_wxyz) == 0)
-    if blank.size:
-        raise InputError(
-            f"{table.where(blank[0])}: qw, qx, qy and qz are all 0. Give a quaternion: "
-            "qw = cos(yaw/2) and qz = sin(yaw/2)."
-        )
-    detected = "score" in table
-    points = np.full(count, -1) if detected else table["num_interior_pts"].clip(0, 2**31 - 1)
+    own, count = {name: column.take(rows) for name, column in cuboids.columns.items()}, len(rows)
+    center_m, size_m, rotation_wxyz = (
+        np.column_stack([own[name] for name in names]) for names in (CENTER, SIZE, ROTATION)
+    )
+    detected = "score" in own
+    points = np.full(count, -1) if detected else own["num_interior_pts"].clip(0, 2**31 - 1)
     boxes = Boxes(
         samples=tuple(f"{log}/{time_ns}" for time_ns in sweeps_ns.tolist()),
         sample_start=np.append(np.searchsorted(cuboids.time_ns[kept], sweeps_ns), count),
-        center_m=table.stacked(*CENTER),
-        size_lwh_m=table.stacked(*SIZE),
+        center_m=center_m,
+        size_lwh_m=size_m,
         rotation_wxyz=rotation_wxyz,
         velocity_mps=np.broadcast_to(np.nan, (count, 2)),
-        score=table["score"] if detected else np.full(count, np.nan),
-        label=positions_in(classes, cuboids.classes).astype(np.int32)[cuboids.label[kept]],
+        score=own["score"] if detected else np.full(count, np.nan),
+        label=positions_in(classes, cuboids.classes).astype(np.int32)[own["category"]],
         attribute=np.zeros(count, np.int32),
         num_points=points.astype(np.int32),
         classes=tuple(classes),

@@ -104,7 +104,7 @@ def _read_intrinsics(store: Store) -> F64:
         records = json.loads(path.read_bytes())
     found = np.full((len(records), 3, 3), np.nan)
     for at, record in enumerate(records):
-        with contextlib.suppress(KeyError, TypeError, ValueError):
+        with contextlib.suppress(KeyError, OverflowError, TypeError, ValueError):
             if np.shape(matrix := record["camera_intrinsic"]) == (3, 3):
                 found[at] = matrix
     return found

@@ -52,7 +52,7 @@ def read_header(path: Path, expected: Iterable[str]) -> Header:
     read_head(path, 64)
     if path.suffix.lower() in _BINARY:
         with decoding(path):
-            return Header(path, _scan_binary(path).collect_schema().names())
+            return Header(path, _binary_names(path))
     with reading(path), path.open(encoding="utf-8-sig", newline="\n") as file:
         lines = [file.readline(1 << 16).rstrip("\r\n") for _ in range(_MOST_TITLE_LINES)]
     if "\r" in lines[0] or "\0" in lines[0]:
@@ -132,6 +132,15 @@ def decoding(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path}: not a readable table ({cause}). If it was cut off, copy it again."
         ) from None
+
+
+def _binary_names(path: Path) -> list[str]:
+    import polars as pl
+
+    if path.suffix.lower() == ".parquet":
+        return _scan_binary(path).collect_schema().names()
+    with path.open("rb") as file:  # Scanning would unpack all of it.
+        return list(pl.read_ipc_schema(file))
 
 
 def _scan_binary(path: Path) -> pl.LazyFrame:
