@@ -14,8 +14,8 @@ from roadtest.base.arrays import F64, I64, group_of_rows, rows_of_groups
 from roadtest.base.errors import InputError, counted, some_of
 from roadtest.base.files import PathLike, refuse_overwriting, replacing_all, user_path, writing
 from roadtest.base.progress import progress
-from roadtest.benchmarks.boxes_2d.export import CATEGORIES, COCO_FILE, class_ids
-from roadtest.formats.coco_scoring import Annotation, Image
+from roadtest.benchmarks.boxes_2d.export import CATEGORIES, class_ids
+from roadtest.formats.coco_scoring import COCO_FILE, Annotation, Image
 from roadtest.formats.nuscenes import store as stores
 from roadtest.formats.nuscenes.annotations import ANNOTATION_NEEDS, annotation_rows, linked
 from roadtest.formats.nuscenes.cameras import camera_frames, read_cameras

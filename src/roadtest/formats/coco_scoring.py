@@ -11,6 +11,7 @@ from roadtest.base.errors import InputError
 from roadtest.base.files import replacing, writing
 from roadtest.formats.coco import Id, Pixel, Side, decoded
 
+COCO_FILE = "coco.json"  # In the folder that `derive boxes-2d` writes.
 _Size = Annotated[int, msgspec.Meta(gt=0, le=1 << 15)]
 _Count = Annotated[int, msgspec.Meta(ge=0, le=1 << 30)]
 _NoMask = Annotated[list[Any], msgspec.Meta(max_length=0)]

@@ -30,7 +30,6 @@ CLASSES = (
     *("pedestrian", "traffic_cone", "barrier"),
 )
 CATEGORIES = [Category(at, name) for at, name in enumerate(CLASSES)]
-COCO_FILE = "coco.json"  # In the folder that `derive boxes-2d` writes.
 
 
 @dataclass(frozen=True)

@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from roadtest.base.arrays import I64, starts_of
 from roadtest.base.errors import InputError, counted, shortened, some_of
 from roadtest.base.files import PathLike, read_head, user_path
-from roadtest.benchmarks.boxes_2d.export import COCO_FILE, coco_of
-from roadtest.formats.coco_scoring import Annotation, Detection, RunLengths, Truth, read_truth
-from roadtest.formats.nuimages import NuImages, is_nuimages
-from roadtest.formats.nuscenes import store as stores
+from roadtest.formats.coco_scoring import (
+    COCO_FILE,
+    Annotation,
+    Detection,
+    RunLengths,
+    Truth,
+    read_truth,
+)
 from roadtest.formats.run_lengths import areas_of, runs_of
+
+if TYPE_CHECKING:
+    from roadtest.formats.nuscenes.store import Store
 
 _MASKS_AT_ONCE = 256  # Their runs stay in the processor's cache.
 
 
-def open_truth(data: PathLike | stores.Store, version: str | None) -> tuple[Truth, dict[str, Any]]:
+def open_truth(data: PathLike | Store, version: str | None) -> tuple[Truth, dict[str, Any]]:
     """With what its coverage says of its source."""
-    if not isinstance(data, stores.Store):
+    if isinstance(data, (str, os.PathLike)):
         path = user_path(data)
         if path.is_file() and read_head(path).lstrip().startswith(b"["):  # The devkit's export.
             if not path.with_name(COCO_FILE).is_file():
@@ -34,7 +42,16 @@ def open_truth(data: PathLike | stores.Store, version: str | None) -> tuple[Trut
         path = path / COCO_FILE if (path / COCO_FILE).is_file() else path
         if path.is_file():
             return read_truth(path), {"source": str(path), "version": None, "left_out": {}}
-        data = stores.open(path, version)
+    return _truth_of_nuimages(data, version)
+
+
+def _truth_of_nuimages(data: PathLike | Store, version: str | None) -> tuple[Truth, dict[str, Any]]:
+    # Importing these takes longer than scoring a small file.
+    from roadtest.benchmarks.boxes_2d.export import coco_of
+    from roadtest.formats.nuimages import NuImages, is_nuimages
+    from roadtest.formats.nuscenes import store as stores
+
+    data = data if isinstance(data, stores.Store) else stores.open(data, version)
     if not is_nuimages(data):
         raise InputError(
             f"{data.folder} has no 2D boxes. Project its boxes with `roadtest derive boxes-2d "

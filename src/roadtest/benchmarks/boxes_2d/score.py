@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,9 +15,11 @@ from roadtest.benchmarks.boxes_2d.evaluation import Evaluation, Kind, evaluator
 from roadtest.benchmarks.boxes_2d.inputs import Placed, open_truth, placed, sort_by_id
 from roadtest.benchmarks.boxes_2d.run import Boxes2DRun
 from roadtest.formats.coco_scoring import Detection, Truth, detections_of, read_detections
-from roadtest.formats.nuscenes.store import Store
 from roadtest.formats.pickles import uncollected
 from roadtest.model.finding import Finding
+
+if TYPE_CHECKING:
+    from roadtest.formats.nuscenes.store import Store
 
 logger = logging.getLogger("roadtest")
 _LEAST_BOXES = 10  # To see a pattern in.

@@ -22,7 +22,9 @@ def items_table(found: Evaluation) -> pl.DataFrame:
     """The columns are described in docs/tracking.md."""
     timeline, sources = found.timeline, {"truth": found.truth.boxes, "prediction": found.predicted}
     ids = {  # JSON can hold half a character, and polars cannot.
-        side: pl.Series([str(id).encode(errors="backslashreplace") for id in boxes.track_ids], dtype=pl.Binary).cast(pl.String)
+        side: pl.Series(
+            [str(id).encode(errors="backslashreplace") for id in boxes.track_ids], dtype=pl.Binary
+        ).cast(pl.String)
         for side, boxes in sources.items()
     }
     unscored = found.unscored_parts()
