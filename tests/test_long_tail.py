@@ -272,7 +272,6 @@ def test_config_reads_back(protocol, tmp_path):
         ({"groups": {"a": ["dog"], "b": ["dog"]}}, "'dog' 2 times"),
         ({"groups": {"all": ["dog"]}}, "other than"),
         ({"category": {}}, "Did you mean 'categories'"),
-        ({"class_range": dict.fromkeys(map(str, range(2001)), 1)}, "1 to 2,000"),
     ],
 )
 @pytest.mark.parametrize("kind", [Taxonomy, DetectionProtocol])

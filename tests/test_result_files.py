@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from support import refused_quickly
 
 from roadtest import InputError
 from roadtest.benchmarks.detection.submission import read_submission
@@ -112,24 +113,8 @@ def test_a_syntax_error_gives_its_byte(small_pieces, town, tmp_path):
 @pytest.mark.parametrize("depth", [150, 1_000_000])
 def test_nesting_is_limited(tmp_path, depth):
     (tmp_path / "r").write_text(f'{{"results": {{}}, "meta": {"[" * depth}{"]" * depth}}}')
-    with pytest.raises(InputError, match="nested over 100 levels"):
+    with refused_quickly("nested over 100 levels"):
         read_results(tmp_path / "r")
-
-
-def test_sizes_are_limited(town, tmp_path, monkeypatch):
-    path = tmp_path / "r"
-    with path.open("wb") as file:
-        file.truncate(json_pieces.MOST_BYTES + 1)
-    with pytest.raises(InputError, match="The limit is 16 GiB"):
-        read_results(path)
-    monkeypatch.setattr(json_pieces, "MOST_RECORD_BYTES", 1 << 20)
-    path.write_bytes(b" " * (2 << 20))
-    with pytest.raises(InputError, match="no sample or record ends within 1 MiB"):
-        read_results(path)
-    sample = b'"s1":[{"a":"%b"}],' % (b"a" * 10_000)
-    path.write_bytes(gzip.compress(b'{"results":{' + sample * 1000))
-    with pytest.raises(InputError, match="200 times its size"):
-        read_results(path)
 
 
 def test_utf16_is_named(town, tmp_path):

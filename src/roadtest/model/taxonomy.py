@@ -34,10 +34,6 @@ class Taxonomy:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "groups", {g: tuple(names) for g, names in self.groups.items()})
-        if not 0 < len(self.class_range) <= MOST_CLASSES:
-            raise InputError(
-                f"class_range has {len(self.class_range):,} classes. Give 1 to {MOST_CLASSES:,}."
-            )
         check_ranges(self.class_range)
         self._check_tree()
         self._check_groups()
@@ -160,6 +156,10 @@ def read_config(source: PathLike, convert: Callable[[Any], T], remedy: str) -> T
 
 
 def check_ranges(class_range: dict[str, Any]) -> None:
+    if not 0 < len(class_range) <= MOST_CLASSES:
+        raise InputError(
+            f"class_range has {len(class_range):,} classes. Give 1 to {MOST_CLASSES:,}."
+        )
     for name, limit in class_range.items():
         if not (isinstance(limit, numbers.Real) and float(limit) >= 0):
             raise InputError(

@@ -7,21 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from roadtest.base.arrays import I64
+from roadtest.base.arrays import F64, I64, known_mean
 from roadtest.benchmarks.by_scene import ByScene, Figure, Figures
-from roadtest.metrics.coco import IOUS, average_precisions, curves, mean_of
+from roadtest.metrics.coco import AT_IOUS, IOUS, curves
 
 if TYPE_CHECKING:
     import polars as pl
 
 BITS = 1 << np.arange(len(IOUS))[:, None]  # Of the items' `found` and `ignored`, from IoU 0.5 up.
+_CELLS = 1 << 17  # Resamples times detections at once: they fit the processor's cache.
 
 
 def headline(config: Mapping[str, Any]) -> list[Figure]:
     return [
         Figure(f"{kind}_{key}", f"{kind.capitalize()} {key.upper()}")
         for kind in config["kinds"]
-        for key in ("ap", "ap50", "ap75")
+        for key in AT_IOUS
     ]
 
 
@@ -41,18 +42,20 @@ def by_scene(items: pl.DataFrame, config: Mapping[str, Any]) -> ByScene:
             weighted = curves((found[rows] & BITS) > 0, (ignored[rows] & BITS) > 0)
             groups[kind, name] = (weighted, scene[rows], truths)
 
-    def of_counts(count: I64) -> dict[str, float]:
-        figures = {}
-        for kind in config["kinds"]:
-            parts = {name: groups[kind, name] for name in config["classes"]}
-            precision = {n: f(count[own], (count * t).sum())[0] for n, (f, own, t) in parts.items()}
-            whole = average_precisions(np.stack(list(precision.values()), axis=-1))
-            figures.update({f"{kind}_{key}": value for key, value in whole.items()})
-            figures.update({f"{n}/{kind}_ap": mean_of(each) for n, each in precision.items()})
-        return figures
+    def class_aps(kind: str, name: str, counts: I64) -> F64:
+        """(R, 10)"""
+        weighted, scene, truths = groups[kind, name]
+        step = max(_CELLS // (len(scene) + 1), 1)
+        parts = (counts[first : first + step] for first in range(0, len(counts), step))
+        return np.vstack([weighted(c.take(scene, axis=1), c @ truths)[0].mean(-1) for c in parts])
 
     def figures(counts: I64) -> Figures:
-        rows = [of_counts(count) for count in counts]
-        return {key: np.array([row[key] for row in rows]) for key in rows[0]}
+        found = {}
+        for kind in config["kinds"]:
+            aps = np.array([class_aps(kind, name, counts) for name in config["classes"]])
+            means = known_mean(aps)
+            found |= {f"{kind}_{key}": means[:, at].mean(axis=1) for key, at in AT_IOUS.items()}
+            found |= {f"{n}/{kind}_ap": ap.mean(axis=1) for n, ap in zip(config["classes"], aps)}
+        return found
 
     return ByScene(scenes, figures)

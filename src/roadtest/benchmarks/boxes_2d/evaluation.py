@@ -136,12 +136,10 @@ class Evaluation:
             order = np.argsort(-self.scores[own.row], kind="stable")
             for most_at, most in enumerate(MOST_DETECTIONS):
                 kept = order[own.rank[order] < most]
-                weights = np.ones(len(kept))
-                precision, recall = curves(own.found[:, kept], own.ignored[:, kept])(
-                    weights, own.truths
-                )
-                self.precision[:, :, label, size_at, most_at] = precision
-                self.recall[:, label, size_at, most_at] = recall
+                weighted = curves(own.found[:, kept], own.ignored[:, kept])
+                precision, recall = weighted(np.ones((1, len(kept)), int), np.array([own.truths]))
+                self.precision[:, :, label, size_at, most_at] = precision[0]
+                self.recall[:, label, size_at, most_at] = recall[0]
 
 
 def _plain(placed: Placed, fields: tuple[str, ...]) -> list[dict[str, Any]]:

@@ -101,7 +101,6 @@ class DetectionProtocol:
         thresholds = self.dist_ths
         unscored = {error for errors in self.unscored_errors.values() for error in errors}
         rules = {
-            "class_range": (bool(self.class_range), "a range in metres per class"),
             "dist_fcn": (self.dist_fcn == "center_distance", "'center_distance'"),
             "dist_ths": (
                 len(set(thresholds)) == len(thresholds) <= 100 and all(t > 0 for t in thresholds),
