@@ -247,7 +247,7 @@ def test_protocols_copy_and_load(tmp_path):
         ({"dist_thresholds": [2]}, "Did you mean 'dist_th"),
         ({"class_range": {"car": 50, "bus": "50"}}, r"class_range\['bus'\] is '50'"),
         ({"class_range": {"car": 50, "bus": math.nan}}, r"class_range\['bus'\] is nan"),
-        ({"class_range": {}}, "a range in metres per class"),
+        ({"class_range": {}}, "Give 1 to 2,000"),
     ],
 )
 def test_bad_protocols_are_named(change, words, tmp_path):

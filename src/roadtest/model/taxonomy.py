@@ -204,6 +204,11 @@ def with_parents(config: dict[str, Any]) -> dict[str, Any]:
     return {**config, "parents": {**dict(zip(classes, above)), **dict.fromkeys(above, root)}}
 
 
+NUSCENES_ATTRIBUTES = (
+    *("vehicle.moving", "vehicle.parked", "vehicle.stopped"),
+    *("cycle.with_rider", "cycle.without_rider"),
+    *("pedestrian.moving", "pedestrian.standing", "pedestrian.sitting_lying_down"),
+)
 _LT3D_CLASSES = {  # Parent, range, group and nuScenes' categories.
     "car": ("vehicle", 50, "many", "vehicle.car"),
     "truck": ("vehicle", 50, "many", "vehicle.truck"),

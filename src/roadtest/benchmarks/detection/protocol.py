@@ -20,7 +20,7 @@ from roadtest.benchmarks.detection.configs import (
     with_infinities,
 )
 from roadtest.metrics.detection import ERRORS
-from roadtest.model.taxonomy import LT3D, Taxonomy, check_ranges
+from roadtest.model.taxonomy import LT3D, NUSCENES_ATTRIBUTES, Taxonomy, check_ranges
 
 OFFICIAL_NAME = "detection_cvpr_2019"
 NUSCENES_RANGES: dict[str, float] = {
@@ -44,11 +44,6 @@ NUSCENES_CATEGORIES = {
     "movable_object.trafficcone": "traffic_cone",
     "movable_object.barrier": "barrier",
 }
-NUSCENES_ATTRIBUTES = (
-    *("vehicle.moving", "vehicle.parked", "vehicle.stopped"),
-    *("cycle.with_rider", "cycle.without_rider"),
-    *("pedestrian.moving", "pedestrian.standing", "pedestrian.sitting_lying_down"),
-)
 ATTRIBUTE_FAMILY = {
     **dict.fromkeys(["car", "truck", "bus", "trailer", "construction_vehicle"], "vehicle"),
     **dict.fromkeys(["motorcycle", "bicycle"], "cycle"),

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal, Union
 
 import msgspec
 
+from roadtest.model.taxonomy import LT3D, NUSCENES_ATTRIBUTES
+
 Task = Literal["detection", "tracking"]
 
 _MOST_POINTS = 2**31 - 1
@@ -24,6 +26,17 @@ class ResultBox(msgspec.Struct, gc=False, omit_defaults=True):
     detection_score: float
     attribute_name: str
     num_pts: _Count = -1
+
+
+_UsualClass: Any = Literal[(*LT3D.classes, "pedestrian")]
+_UsualAttribute: Any = Literal[("", *NUSCENES_ATTRIBUTES)]
+
+
+class UsualBox(ResultBox, gc=False):
+    """Names that are known beforehand need no new strings, which saves a seventh of reading."""
+
+    detection_name: _UsualClass
+    attribute_name: _UsualAttribute
 
 
 class TrackBox(msgspec.Struct, gc=False, omit_defaults=True):

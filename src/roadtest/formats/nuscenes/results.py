@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import json
@@ -9,7 +10,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -20,7 +21,15 @@ from roadtest.base.files import replacing, writing
 from roadtest.base.parallel import parallel_map
 from roadtest.formats.json_columns import NAN_TEXT, encodable, float_column, with_nan, without_nan
 from roadtest.formats.json_pieces import Document, FalseSeam, Layout, parse_pieces, too_deep
-from roadtest.formats.nuscenes.result_box import Flaw, ResultBox, Task, TrackBox, field_in, repaired
+from roadtest.formats.nuscenes.result_box import (
+    Flaw,
+    ResultBox,
+    Task,
+    TrackBox,
+    UsualBox,
+    field_in,
+    repaired,
+)
 from roadtest.model.boxes import Boxes, BoxesBuilder
 
 # Two samples that no file has. They show whether a piece starts and ends inside "results".
@@ -128,19 +137,15 @@ class _Key:
         self.token = token
 
 
-class _File(msgspec.Struct):
-    results: dict[_Key, list[ResultBox]]
-    meta: msgspec.Raw = msgspec.Raw()
+def _decoder(box: Any) -> msgspec.json.Decoder[Any]:
+    fields = [("results", dict[_Key, list[box]]), ("meta", msgspec.Raw, msgspec.Raw())]
+    file = msgspec.defstruct("File", cast(Any, fields))
+    return msgspec.json.Decoder(file, dec_hook=lambda kind, token: _Key(token))
 
 
-class _TrackFile(msgspec.Struct):
-    results: dict[_Key, list[TrackBox]]
-    meta: msgspec.Raw = msgspec.Raw()
-
-
-_DECODERS: dict[Task, msgspec.json.Decoder[Any]] = {
-    "detection": msgspec.json.Decoder(_File, dec_hook=lambda kind, token: _Key(token)),
-    "tracking": msgspec.json.Decoder(_TrackFile, dec_hook=lambda kind, token: _Key(token)),
+_DECODERS = {
+    "detection": [_decoder(UsualBox), _decoder(ResultBox)],
+    "tracking": [_decoder(TrackBox)],
 }
 
 
@@ -149,9 +154,12 @@ def _parse(task: Task, document: Document) -> Results:
 
 
 def _parse_regular(task: Task, document: Document) -> Results | None:
-    try:
-        file = _DECODERS[task].decode(without_nan(document.text))
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    text = without_nan(document.text)
+    for decoder in _DECODERS[task]:
+        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+            file = decoder.decode(text)
+            break
+    else:
         return None
     results = _columns(task, document, [(key.token, boxes) for key, boxes in file.results.items()])
     boxes = results.boxes

@@ -15,7 +15,6 @@ import numpy as np
 from roadtest.base.errors import InputError, some_of
 from roadtest.base.files import PathLike
 from roadtest.benchmarks.detection.protocol import (
-    NUSCENES_ATTRIBUTES,
     NUSCENES_RANGES,
     OFFICIAL_NAME,
     DetectionProtocol,
@@ -55,6 +54,7 @@ from roadtest.compat.nuscenes.eval.detection.render import (
 from roadtest.compat.nuscenes.nuscenes import NuScenes
 from roadtest.formats.nuscenes.official_splits import VERSION_OF
 from roadtest.metrics.detection import ERRORS
+from roadtest.model.taxonomy import NUSCENES_ATTRIBUTES
 
 __all__ = ["DetectionConfig", "DetectionEval", "NuScenesEval", "config_factory", "load_prediction"]
 
