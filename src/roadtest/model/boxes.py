@@ -174,9 +174,8 @@ class Boxes:
             attributes=attributes,
         )
         if track_id is not None:
-            ids = _array(
-                "track_id", track_id, object if isinstance(track_id, (list, tuple)) else None
-            )
+            is_list = isinstance(track_id, (list, tuple))  # NumPy would make 1 and "1" alike.
+            ids = np.array(track_id, object) if is_list else _array("track_id", track_id)
             _check_shape("track_id", ids, (count,))
             listed = [one.item() if hasattr(one, "item") else one for one in ids.tolist()]
             if not all(

@@ -50,7 +50,7 @@ def by_scene(items: pl.DataFrame, config: Mapping[str, Any]) -> ByScene:
         return np.vstack([weighted(c.take(scene, axis=1), c @ truths)[0].mean(-1) for c in parts])
 
     def figures(counts: I64) -> Figures:
-        found = {}
+        found: Figures = {}
         for kind in config["kinds"]:
             aps = np.array([class_aps(kind, name, counts) for name in config["classes"]])
             means = known_mean(aps)
