@@ -33,7 +33,7 @@ NOT_RUN = {
     ("fusion.md", "boxes_2d/"): "needs cameras",
     ("learned-forecaster.md", ""): "long training",
     ("maps.md", "draw_map_on_image"): "needs cameras",
-    ("recordings.md", "trajdata"): "another package",
+    ("convert.md", "trajdata"): "another package",
     ("scaling.md", ""): "a cluster",
     ("tracking.md", "center_m=..."): "a fragment",
     ("training.md", "town"): "long training",

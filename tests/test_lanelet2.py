@@ -11,7 +11,7 @@ from lanelet_support import STREET, relation, way
 from support import load
 
 from roadtest import InputError, Layer
-from roadtest.formats.tracks.interaction import write_interaction
+from roadtest.formats.tracks.interaction_writer import write_interaction
 from roadtest.formats.tracks.lanelet2 import read_lanelet2
 from roadtest.formats.tracks.lanelet2_writer import write_lanelet2
 from roadtest.formats.tracks.levelx import write_levelx

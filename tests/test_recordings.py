@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support import dump, load
 
 import roadtest
 from roadtest.audit.conformance import conformance
@@ -112,6 +113,13 @@ def test_scenes_of_tables_are_recordings_with_their_ego(town):
     for recording in recordings:
         assert recording.ids[recording.ego_track] == "ego"
         assert_conforms(recording)
+
+
+def test_an_ego_pose_that_is_not_finite_is_refused(own_town):
+    (path,) = own_town[0].glob("*/ego_pose.json")
+    dump([{**pose, "rotation": [np.nan] * 4} for pose in load(path)], path)
+    with pytest.raises(roadtest.InputError, match=r"ego_pose\.json, frame 0"):
+        list(open_recordings(own_town[0]))
 
 
 @pytest.mark.parametrize("folder", REAL)

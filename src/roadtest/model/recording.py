@@ -35,6 +35,17 @@ class Focus:
     difficulty: I64  # and for each Waymo's level, or 0.
     of_interest: I64  # Tracks.
 
+    def renumbered(self, new_track: I64) -> Focus:
+        """Those that become -1 go."""
+        predicted, interesting = new_track[self.to_predict], new_track[self.of_interest]
+        kept = predicted >= 0
+        return Focus(
+            self.current_frame,
+            predicted[kept],
+            self.difficulty[kept],
+            interesting[interesting >= 0],
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:
@@ -82,6 +93,11 @@ class Recording:
         """(K, 3) sizes, with the usual one of the kind where the source has none."""
         return np.where(np.isnan(self.size_lwh_m), USUAL_SIZES_M[self.kind], self.size_lwh_m)
 
+    def state_box_lwh_m(self, rows: I64 | slice = slice(None)) -> F64:
+        """(N, 3) the same for each state, or for some."""
+        of_track, own = self.box_lwh_m[self.track[rows]], self.state_size_lwh_m
+        return of_track if own is None else np.where(np.isnan(own[rows]), of_track, own[rows])
+
     @cached_property
     def usual_step_us(self) -> float:
         """From one state of a track to its next, or 0 if none has two."""
@@ -108,11 +124,6 @@ class Recording:
             and all((each[1:] > each[:-1]).all() for each in (start, self.frame_us))
             and (self._order[1:] > self._order[:-1]).all()
         )
-
-    def state_box_lwh_m(self) -> F64:
-        """(N, 3) the same for each state."""
-        of_track, own = self.box_lwh_m[self.track], self.state_size_lwh_m
-        return of_track if own is None else np.where(np.isnan(own), of_track, own)
 
     def dense(self, values: Array, absent: float = np.nan) -> Array:
         """(N, ...) values as (F, K, ...). It is meant for windows: a whole log is too sparse."""
@@ -167,15 +178,7 @@ class Recording:
             return self
         kept = np.flatnonzero(counts)
         renumbered = np.where(counts > 0, np.cumsum(counts > 0) - 1, -1)
-        ego, focus = self.ego_track, self.focus
-        if focus is not None:
-            predicted, interesting = renumbered[focus.to_predict], renumbered[focus.of_interest]
-            focus = Focus(
-                focus.current_frame,
-                predicted[predicted >= 0],
-                focus.difficulty[predicted >= 0],
-                interesting[interesting >= 0],
-            )
+        ego = self.ego_track
         return replace(
             self,
             ids=[self.ids[track] for track in kept.tolist()],
@@ -184,7 +187,7 @@ class Recording:
             size_lwh_m=self.size_lwh_m[kept],
             track_start=starts_of(counts[kept]),
             ego_track=int(renumbered[ego]) if ego is not None and counts[ego] else None,
-            focus=focus,
+            focus=self.focus and self.focus.renumbered(renumbered),
         )
 
     @cached_property

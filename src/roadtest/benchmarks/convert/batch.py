@@ -142,7 +142,7 @@ class _Writer:
         return receipt
 
     def _write_cases(self, part: Part, whole: Recording, entry: dict[str, Any]) -> _Written:
-        from roadtest.formats.tracks.interaction import write_interaction
+        from roadtest.formats.tracks.interaction_writer import write_interaction
 
         whole = replace(whole, name=self._stem(part, whole.name))
         if whole.road_map is not None:

@@ -11,7 +11,6 @@ import shapely
 from roadtest.base.arrays import F64, I64
 from roadtest.geometry.plane import box_corners
 from roadtest.geometry.shapes import Shapes
-from roadtest.metrics.interactions.pairs import sizes_at
 from roadtest.metrics.interactions.states import even_us
 from roadtest.model.recording import Recording
 from roadtest.model.road_map import RoadMap
@@ -103,7 +102,7 @@ def conflict_of(recording: Recording, pair: dict[str, Any]) -> Conflict:
 
 def _corners(recording: Recording, rows: I64) -> F64:
     pose = np.column_stack([recording.position_m[rows], recording.yaw_rad[rows]])
-    return box_corners(pose, sizes_at(recording, rows))
+    return box_corners(pose, recording.state_box_lwh_m(rows)[:, :2])
 
 
 def _map_lines(road_map: RoadMap | None, bounds_m: F64, most_points: int) -> list[F64]:

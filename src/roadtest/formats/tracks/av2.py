@@ -113,7 +113,9 @@ def _log(name: str, path: Path) -> Recording:
         boxes.stacked(*sizes),
         boxes.where,
     )
-    recording = logged_recording(name, frame_ns // 1000, seen, _EGO, city_from_ego)
+    recording = logged_recording(
+        name, frame_ns // 1000, seen, _EGO, city_from_ego, poses.header.path
+    )
     recording.kind[[label in _RIDERLESS for label in recording.labels]] = OTHER
     even = (np.abs(np.diff(recording.frame_us) - STEP_US) < STEP_US / 10).all()
     return replace(recording, nominal_step_us=STEP_US if even else None)

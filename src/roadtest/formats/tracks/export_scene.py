@@ -120,8 +120,6 @@ class Scene:
         """Only these, in this order. The ego must be one of them."""
         row = np.full(len(self.ids), -1)
         row[tracks] = np.arange(len(tracks))
-        focus = self.focus
-        predicted, interesting = row[focus.to_predict], row[focus.of_interest]
         return replace(
             self,
             ids=[self.ids[track] for track in tracks.tolist()],
@@ -131,12 +129,7 @@ class Scene:
             states=self.states[tracks],
             size_lwh_m=self.size_lwh_m[tracks],
             ego=int(row[self.ego]),
-            focus=Focus(
-                focus.current_frame,
-                predicted[predicted >= 0],
-                focus.difficulty[predicted >= 0],
-                interesting[interesting >= 0],
-            ),
+            focus=self.focus.renumbered(row),
         )
 
     def nearest_tracks(self, most: int) -> Scene:

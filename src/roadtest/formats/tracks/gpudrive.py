@@ -180,7 +180,7 @@ def _lights(signals: dict[str, Signal], time_us: I64, road_map: RoadMap | None) 
         steps = signal.time_index
         if len(steps) != len(signal.state) or not all(0 <= at < len(time_us) for at in steps):
             raise ValueError(f"the time_index of light {lane} does not fit its states")
-        state[steps, column] = [_STATES.get(name, Light.UNKNOWN) for name in signal.state]
+        state[steps, column] = [_STATES.get(name.lower(), Light.UNKNOWN) for name in signal.state]
         stop_m[column] = next(zip(signal.x, signal.y, signal.z), np.nan)
     ids = list(signals)
     return dense.lights_of(ids, [[lane] for lane in ids], stop_m, time_us, state, road_map)

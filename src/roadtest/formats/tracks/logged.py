@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from roadtest.base.arrays import F64, I64
+from roadtest.base.errors import InputError
 from roadtest.formats.tracks.states import Where, group_rows
 from roadtest.geometry.poses import Poses
 from roadtest.geometry.rotations import yaw_of
@@ -36,7 +38,7 @@ class Seen(NamedTuple):
 
 
 def logged_recording(
-    name: str, frame_us: I64, seen: Seen, ego: Ego, map_from_ego: Poses
+    name: str, frame_us: I64, seen: Seen, ego: Ego, map_from_ego: Poses, poses_file: Path
 ) -> Recording:
     """`map_from_ego` has a pose for each frame. Velocities come from the positions."""
     frames, rows = len(frame_us), len(seen.track)
@@ -48,8 +50,15 @@ def logged_recording(
         np.append(seen.track, np.full(frames, len(seen.ids))),
         [*seen.ids, ego.id],
         np.append(seen.frame, np.arange(frames)),
-        lambda row: seen.where(row) if row < rows else f"{name}, the ego",
+        lambda row: (
+            seen.where(row) if row < rows else f"{poses_file}, frame {row - rows} of {name}"
+        ),
     )
+    yaw_rad = yaw_of(np.concatenate([seen.map_from_box.rotation_wxyz, own.rotation_wxyz]))
+    known = np.isfinite(center_m).all(axis=1) & np.isfinite(yaw_rad) & ~np.isinf(size_m).any(axis=1)
+    if not known.all():
+        where = tracks.where(int(known.argmin()))
+        raise InputError(f"{where}: its pose or its size is not finite. Correct it.")
     first = tracks.first_rows
     recording = tracks.recording(
         name,
@@ -57,7 +66,7 @@ def logged_recording(
         [seen.labels[seen.label[row]] if row < rows else ego.label for row in first.tolist()],
         size_m[first],
         center_m[:, :2].copy(),
-        yaw_of(np.concatenate([seen.map_from_box.rotation_wxyz, own.rotation_wxyz])),
+        yaw_rad,
     )
     return replace(
         recording,

@@ -58,7 +58,7 @@ def read_scene(store: Store, part: Part, *, annotated: bool = True) -> Recording
     seen = _seen(store, part, samples[order]) if annotated else _NOTHING
     ego = _ZOE if part.format == "nuScenes" else _UNKNOWN_CAR
     poses, _ = lidar_poses(store, samples[order])
-    recording = logged_recording(part.name, frame_us, seen, ego, poses)
+    recording = logged_recording(part.name, frame_us, seen, ego, poses, store.path("ego_pose"))
     log = linked(store, "scene", "log_token", np.array([scene]))
     place = store.texts("log", "location", log)[0]
     return replace(recording, place=place or None, road_map=_road_map(store.root, place))
@@ -67,7 +67,7 @@ def read_scene(store: Store, part: Part, *, annotated: bool = True) -> Recording
 def _seen(store: Store, part: Part, samples: I64) -> Seen:
     annotations = read_annotations(store, samples, tracks=True)
     boxes = annotations.boxes
-    seen = Seen(
+    return Seen(
         np.asarray(boxes.track, np.int64),
         list(map(str, boxes.track_ids)),
         boxes.label.astype(np.int64),
@@ -77,10 +77,6 @@ def _seen(store: Store, part: Part, samples: I64) -> Seen:
         boxes.size_lwh_m,
         lambda row: f"{part.files[0]}, record {annotations.tokens[row].decode()}",
     )
-    values = np.column_stack([boxes.center_m, boxes.rotation_wxyz])
-    if len(bad := np.flatnonzero(~np.isfinite(values).all(axis=1))):
-        raise InputError(f"{seen.where(int(bad[0]))}: its pose is not finite. Correct it.")
-    return seen
 
 
 def _road_map(root: Path, place: str) -> RoadMap | None:

@@ -25,7 +25,7 @@ from roadtest.metrics.interactions.states import (
 from roadtest.model.recording import Recording
 
 PET_KINDS = ("following", "crossing", "opposing")
-FOLLOWING, CROSSING, OPPOSING = range(3)
+CROSSING = PET_KINDS.index("crossing")
 _RUN = 8
 _SLACK_M = 1e-6
 

@@ -60,16 +60,8 @@ def pair_columns(
     }
 
 
-def sizes_at(recording: Recording, rows: I64) -> F64:
-    """(R, 2) the length and width of some states."""
-    usual_m, own_m = recording.box_lwh_m[recording.track[rows], :2], recording.state_size_lwh_m
-    return (
-        usual_m if own_m is None else np.where(np.isnan(own_m[rows, :2]), usual_m, own_m[rows, :2])
-    )
-
-
 def _boxes(recording: Recording, track: I64, frame: I64) -> F64:
     rows = recording.states_at(track, frame)
     motion = recording.position_m[rows].T, recording.velocity_mps[rows].T
-    yaw_rad = recording.yaw_rad[rows]
-    return np.vstack([*motion, np.cos(yaw_rad), np.sin(yaw_rad), sizes_at(recording, rows).T])
+    yaw_rad, size_m = recording.yaw_rad[rows], recording.state_box_lwh_m(rows)[:, :2]
+    return np.vstack([*motion, np.cos(yaw_rad), np.sin(yaw_rad), size_m.T])
