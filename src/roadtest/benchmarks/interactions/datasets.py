@@ -33,7 +33,7 @@ _ROW_BYTES = 160
 def open_dataset(data: Data, **options: Any) -> Dataset:
     if isinstance(data, (str, os.PathLike, Recordings)):
         return open_recordings(data, **options)
-    held = data if isinstance(data, Sequence) else [data]
+    held: Sequence[Any] = data if isinstance(data, Sequence) else [data]
     if not held or not all(isinstance(each, Recording) for each in held):
         raise InputError(
             "A dataset is a path, a Recording or a list of Recordings. Give one. "
