@@ -18,6 +18,7 @@ from roadtest.compat.nuscenes.eval.common import _evaluator
 from roadtest.compat.nuscenes.eval.common._dataset import samples_of_split, truth_store_of
 from roadtest.compat.nuscenes.eval.common._objects import kept_objects
 from roadtest.compat.nuscenes.eval.common.config import config_factory
+from roadtest.compat.nuscenes.eval.common.data_classes import collector_paused
 from roadtest.compat.nuscenes.eval.tracking.algo import (
     TrackingEvaluation,
     metric_data,
@@ -104,6 +105,7 @@ class TrackingEval:
         metrics.add_runtime(time.perf_counter() - started + (self._run.seconds if self._run else 0))
         return metrics, md_list
 
+    @collector_paused()
     def render(self, md_list: TrackingMetricDataList) -> None:
         """Draw the curves into `plot_dir`."""
         if self.verbose:
