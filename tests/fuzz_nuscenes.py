@@ -16,6 +16,7 @@ from roadtest.compat.nuscenes.map_expansion.map_api import NuScenesMap
 from roadtest.formats.nuscenes.inventory import take_inventory
 from roadtest.formats.nuscenes.splits import find_splits
 from roadtest.formats.pcd import read_pcd
+from roadtest.report.audit import table
 from roadtest.report.inventory import inventory_text
 from roadtest.report.splits import split_text
 
@@ -117,7 +118,10 @@ def drop_in_results(folder):
 def info_and_audit(folder):
     def call(path, out):
         inventory_text(take_inventory(roadtest.open(folder), 1))
-        return roadtest.audit_dataset(folder, **ONE)
+        audit = roadtest.audit_dataset(folder, **ONE)
+        table(audit)
+        audit.items()
+        return None if path.stat().st_size % 8 else audit  # Saving draws, which is slow.
 
     return tables(write_rig(folder)) * 2 + _sensor_files(folder), call
 

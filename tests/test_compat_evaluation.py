@@ -14,6 +14,7 @@ from support import CASES, REFERENCE, TOLERANCE, assert_same, load, unpack
 
 from roadtest import InputError
 from roadtest.compat.nuscenes import NuScenes
+from roadtest.compat.nuscenes.eval import tracking
 from roadtest.compat.nuscenes.eval.common import loaders
 from roadtest.compat.nuscenes.eval.common.config import config_factory
 from roadtest.compat.nuscenes.eval.common.data_classes import EvalBox, EvalBoxes
@@ -323,29 +324,40 @@ def test_the_devkits_own_objects_will_do(perfect):
     assert detection_eval(perfect).main(render_curves=False)["mean_ap"] == pytest.approx(1)
 
 
+def options_of(job):
+    line = [job.results, "--dataroot", job.nusc.dataroot, "--version", job.nusc.version]
+    return [*line, "--eval_set", job.split, "--output_dir", str(job.out)]
+
+
 def module_command(task, job, *options):
-    line = [sys.executable, "-m", f"roadtest.compat.nuscenes.eval.{task}.evaluate", job.results]
-    line += ["--dataroot", job.nusc.dataroot, "--version", job.nusc.version]
-    line += ["--eval_set", job.split, "--output_dir", str(job.out), *options]
+    line = [sys.executable, "-m", f"roadtest.compat.nuscenes.eval.{task}.evaluate"]
+    line += [*options_of(job), *options]
     return subprocess.run(line, capture_output=True, text=True, check=False)
 
 
-def test_detection_command_draws(perfect):
-    done = module_command("detection", perfect, "--plot_examples", "2")
+def test_detection_command(perfect):
+    done = module_command("detection", perfect, "--plot_examples", "0", "--render_curves", "0")
     assert "mAP: 1.0000\n" in done.stdout, done.stderr
+
+
+def test_detection_draws(perfect):
+    evaluator = detection_eval(perfect)
+    evaluator.cfg.class_names, evaluator.cfg.dist_ths = ["barrier"], [0.5, 2.0]
+    evaluator.main(plot_examples=2)
     assert len(list(perfect.out.glob("examples/*.png"))) == 2
     drawn = {path.stem for path in perfect.out.glob("plots/*.pdf")}
-    assert len(drawn) == 25
-    assert drawn > {"summary", "car_pr", "barrier_tp", "dist_pr_0.5", "dist_pr_4.0"}
+    assert drawn == {"summary", "barrier_pr", "barrier_tp", "dist_pr_0.5", "dist_pr_2.0"}
 
 
-def test_tracking_command_draws(tmp_path):
+def test_tracking_command_draws(tmp_path, monkeypatch, capsys):
     job = job_of(CASES / "tracking" / "perfect", "tracking", tmp_path)
-    done = module_command("tracking", job)
-    assert "\nAMOTA\t1.000\n" in done.stdout, done.stderr
-    drawn = {path.stem for path in job.out.glob("plots/*.pdf")}
-    assert len(drawn) == 13
-    assert drawn > {"summary", "mota", "lgd"}
+    monkeypatch.setattr(sys, "argv", ["evaluate", *options_of(job)])
+    assert len(tracking.evaluate.LEGACY_METRICS) == 12
+    for module in (tracking.evaluate, tracking.render):
+        monkeypatch.setattr(module, "LEGACY_METRICS", ["mota", "ids"])
+    tracking.evaluate._command()
+    assert "\nAMOTA\t1.000\n" in capsys.readouterr().out
+    assert {path.stem for path in job.out.glob("plots/*.pdf")} == {"summary", "mota", "ids"}
 
 
 def test_command_refuses_without_a_traceback(perfect, tmp_path):

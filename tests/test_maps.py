@@ -225,6 +225,8 @@ def test_drawings_keep_holes_and_islands(road_map):
         (lambda file: file["node"][0].pop("y"), "of node is malformed .*field `y`"),
         (lambda file: file["node"].pop(0), "drivable_area 'city' has the polygon 'early island'"),
         (lambda file: file["lane"][0].update(polygon_token="gone"), "lane 'west' has the polygon"),
+        (lambda file: file["lane"][0].update(token="\ud800"), "of lane is malformed"),
+        (lambda file: file["node"][0].update(x=1e30), "node '30,30' is not at a finite"),
         (lambda file: file["polygon"][0].update(holes=None), "of polygon is malformed"),
         (lambda file: file["arcline_path_3"]["east"][0].update(radius=0), "of arcline_path_3"),
         (

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _BLUE, _RED = PALETTE["blue"], PALETTE["red"]
+_BARS: dict[str, Any] = {"color": _BLUE, "histtype": "stepfilled"}  # One artist, not one a bar.
 _WIDTH_PX, _FARTHEST_M = 1000, 50.0
 _WIDEST_MS, _FARTHEST_SAMPLE_M = 30.0, 100.0
 
@@ -75,7 +76,7 @@ def _figure(draw: Callable[[Axes], None], caption: str) -> dict[str, str]:
 def _draw_offsets(run: Audit, axes: Axes) -> None:
     assert run.offsets_ms is not None
     edges = np.linspace(-_WIDEST_MS, _WIDEST_MS, 121).tolist()
-    axes.hist(run.offsets_ms.clip(-_WIDEST_MS, _WIDEST_MS), edges, color=_BLUE, log=True)
+    axes.hist(run.offsets_ms.clip(-_WIDEST_MS, _WIDEST_MS), edges, **_BARS, log=True)
     for bound in ("low", "high"):
         axes.axvline(run.metrics[f"sync/{bound}_ms"], color="black", linestyle=":", linewidth=1)
     for limit_ms in (-LATE_MS, LATE_MS):
@@ -85,7 +86,7 @@ def _draw_offsets(run: Audit, axes: Axes) -> None:
 
 def _draw_distances(distance_m: F64, axes: Axes) -> None:
     edges = np.linspace(0, _FARTHEST_SAMPLE_M, 41).tolist()
-    axes.hist(distance_m.clip(max=_FARTHEST_SAMPLE_M), edges, color=_BLUE)
+    axes.hist(distance_m.clip(max=_FARTHEST_SAMPLE_M), edges, **_BARS)
     axes.axvline(NEAR_M, color=_RED, linewidth=1)
     axes.set(xlabel="To the nearest training sample (m)", ylabel="Validation samples")
 

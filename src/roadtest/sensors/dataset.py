@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
 from roadtest.base.arrays import Array
-from roadtest.base.errors import InputError, some_of
+from roadtest.base.errors import some_of
 from roadtest.base.files import PathLike
 from roadtest.formats.nuscenes import store as stores
 from roadtest.formats.nuscenes.annotations import ANNOTATION_NEEDS
 from roadtest.formats.nuscenes.database import Database
 from roadtest.formats.nuscenes.records import Record
-from roadtest.formats.nuscenes.sensor_files import read_can_messages
+from roadtest.formats.nuscenes.sensor_files import read_can_columns
+from roadtest.formats.nuscenes.tables import checked
 from roadtest.sensors.frames import Get
 from roadtest.sensors.readings import Reading
 
@@ -60,35 +59,22 @@ class Sensors:
     def __getitem__(self, sample: str | int) -> Sample:
         samples = self._database.tables["sample"]
         if isinstance(sample, str):
-            record = samples.find(sample)[1]
+            row = samples.find(sample)[0]
         elif -len(samples) <= sample < len(samples):
-            record = samples.read(sample % len(samples))
+            row = sample % len(samples)
         else:
             raise IndexError(f"There is no sample {sample}: the dataset has {len(samples):,}.")
-        return Sample(self.store, self._database.get, record)
+        record = checked(self.store.path("sample"), samples.read(row))
+        return Sample(self.store, self._database.linked, record)
 
     def __repr__(self) -> str:
         return f"<Sensors: {len(self):,} samples of {self.store.folder}>"
 
     def reading(self, token: str) -> Reading:
         """Any record of sample_data.json, also a sweep between key frames."""
-        return Reading(self.store, self._database.get, token)
+        self._database.tables["sample_data"].find(token)
+        return Reading(self.store, self._database.linked, token)
 
     def can_bus(self, scene: str, message: str = "pose") -> dict[str, Array]:
         """A column for each field of a scene's messages. The route is one column, `route`."""
-        folder = self.store.root / "can_bus"
-        messages = read_can_messages(folder, scene, message)
-        try:
-            if message == "route":
-                return {"route": np.array(messages, float).reshape(-1, 2)}
-            fields = messages[0].keys() if messages else ()
-            columns = {field: np.array([each[field] for each in messages]) for field in fields}
-            return {  # Numbers as text, and null, become floats. Other text fails.
-                field: column if column.dtype.kind in "biuf" else column.astype(float)
-                for field, column in columns.items()
-            }
-        except (AttributeError, LookupError, TypeError, ValueError):
-            raise InputError(
-                f"{folder / f'{scene}_{message}.json'}: this is no list of messages that all have "
-                "numbers in the same fields. Choose another message, or unpack the file again."
-            ) from None
+        return read_can_columns(self.store.root / "can_bus", scene, message)

@@ -12,6 +12,7 @@ from roadtest.base.arrays import F64, I64, U8, Array, Mask
 from roadtest.base.errors import InputError, check_choice
 from roadtest.formats.nuscenes import sensor_files
 from roadtest.formats.nuscenes.annotations import read_annotations
+from roadtest.formats.nuscenes.cameras import sizeless, usable_intrinsics
 from roadtest.formats.nuscenes.records import Record
 from roadtest.formats.nuscenes.store import Store
 from roadtest.geometry import camera, cuboids
@@ -165,13 +166,18 @@ class Reading:
     def intrinsic(self) -> F64:
         """(3, 3)"""
         self._require("an intrinsic matrix", "camera")
-        calibration = self._get("calibrated_sensor", self.record["calibrated_sensor_token"])
-        return np.array(calibration["camera_intrinsic"], float)
+        token = self._get("calibrated_sensor", self.record["calibrated_sensor_token"])["token"]
+        rows = np.array([self._store.row("calibrated_sensor", token)])
+        matrix: F64 = usable_intrinsics(self._store, rows)[0]
+        return matrix
 
     @property
     def size_px(self) -> tuple[int, int]:
         """Width and height."""
-        return self.record["width"], self.record["height"]
+        width, height = self.record["width"], self.record["height"]
+        if width is None or height is None:
+            raise sizeless(self._store, self.token)
+        return width, height
 
     def project(self, points: Points, *, nearest_m: float = 1.0) -> Projection:
         """Points of any frame into this image, allowing for the car's motion between the two."""

@@ -100,7 +100,7 @@ class NuScenes:
         self._check_opening()
         labels = [name for name in ("lidarseg", "panoptic") if self.store.path(name).exists()]
         self.table_names = [*_TABLES, *labels]
-        database = Database(self.store, self.table_names)
+        database = Database(self.store, self.table_names, {"map": ["filename", "log_tokens"]})
         self._tables = _Tables(
             (name, ListTable(name, records) if name in _SMALL else LazyTable(database, name))
             for name, records in database.tables.items()

@@ -38,10 +38,7 @@ def read_cameras(
     size_px = np.column_stack([store.column("sample_data", f)[rows] for f in ("width", "height")])
     tokens = store.texts("sample_data", "token", rows)
     if not (sized := ((size_px > 0) & (size_px < 1e6)).all(axis=1)).all():
-        raise InputError(
-            f"{store.path('sample_data')}: record {tokens[sized.argmin()]!r} has no width and "
-            "height. Give the image's size in pixels."
-        )
+        raise sizeless(store, tokens[sized.argmin()])
     start = np.searchsorted(sample, np.arange(len(samples) + 1))
     cameras, channels = (
         Cameras(start, camera_from_world, intrinsic, size_px),
@@ -83,6 +80,17 @@ def placed_cameras(store: Store, rows: I64, calibration: I64) -> tuple[F64, F64]
 
     ego = poses("ego_pose", linked(store, "sample_data", "ego_pose_token", rows))
     move = (ego @ poses("calibrated_sensor", calibration)).inverse()
+    return move.matrices, usable_intrinsics(store, calibration)
+
+
+def sizeless(store: Store, token: str) -> InputError:
+    return InputError(
+        f"{store.path('sample_data')}: record {token!r} has no width and height. Give the image's "
+        "size in pixels."
+    )
+
+
+def usable_intrinsics(store: Store, calibration: I64) -> F64:
     table, intrinsic = "calibrated_sensor", intrinsics(store)[calibration]
     if not (usable := np.isfinite(intrinsic).all(axis=(1, 2))).all():
         token = store.texts(table, "token", calibration[~usable][:1])[0]
@@ -90,7 +98,7 @@ def placed_cameras(store: Store, rows: I64, calibration: I64) -> tuple[F64, F64]
             f"{store.path(table)}: record {token!r} has no usable camera_intrinsic. "
             "Give 3 rows of 3 numbers."
         )
-    return move.matrices, intrinsic
+    return intrinsic
 
 
 def intrinsics(store: Store) -> F64:

@@ -10,9 +10,11 @@ import numpy as np
 
 from roadtest.base.arrays import Array
 from roadtest.base.cache import digest
+from roadtest.base.errors import InputError, shortened
 from roadtest.formats.nuscenes.annotations import linked
 from roadtest.formats.nuscenes.records import RECORD_NEEDS, Completion, Record, Records
 from roadtest.formats.nuscenes.store import Needs, Store
+from roadtest.formats.nuscenes.tables import checked
 
 _LINK_NEEDS = {
     "category": ["name"],
@@ -52,8 +54,16 @@ class Database:
     def __reduce__(self) -> tuple[type, tuple[Store, list[str]]]:
         return Database, (self.store, list(self.tables))
 
-    def get(self, table: str, token: str) -> Record:
-        return self.tables[table].find(token)[1]
+    def linked(self, table: str, token: str) -> Record:
+        """The record that another links to, with its fields checked."""
+        path = self.store.path(table)
+        try:
+            return checked(path, self.tables[table].find(token or "")[1])
+        except KeyError:
+            raise InputError(
+                f"{path} has no record {shortened(repr(token))}, to which another links. Restore "
+                "it. `roadtest audit` lists all such links."
+            ) from None
 
 
 def _two_links(store: Store, tables: tuple[str, str, str]) -> Array:

@@ -150,6 +150,17 @@ def _parts_of(text: bytes) -> Mapping[str, Any]:
         return {name: json.dumps(part).encode() for name, part in parts.items()}
 
 
+@contextlib.contextmanager
+def checking(path: Path, table: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
+        what = f"lacks {error}" if isinstance(error, KeyError) else f"is malformed ({error})"
+        raise InputError(f"{path}: an entry of {table} {shortened(what)}. {_REMEDY}") from None
+
+
 class _File:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -178,23 +189,21 @@ class _File:
     def fault(self, what: str) -> InputError:
         return InputError(f"{self.path}: {what}. {_REMEDY}")
 
-    @contextlib.contextmanager
-    def checking(self, table: str) -> Iterator[None]:
-        try:
-            yield
-        except (KeyError, TypeError, ValueError, ArithmeticError, RecursionError) as error:
-            what = f"lacks {error}" if isinstance(error, KeyError) else f"is malformed ({error})"
-            raise self.fault(f"an entry of {table} {shortened(what)}") from None
-
     def part(self, name: str, kind: Any) -> Any:
         if name not in self.parts:
             raise self.fault(f"it has no {name!r}")
-        with self.checking(name):
+        with checking(self.path, name):
             return decoded(self.parts[name], kind)
+
+    def records(self, name: str, kind: Any) -> list[Any]:
+        records: list[Any] = self.part(name, list[kind])
+        with checking(self.path, name):  # Half a character parses, but cannot be saved.
+            "".join(record.token or "" for record in records).encode()
+        return records
 
     def geometry(self, kind: str) -> tuple[list[_Token], Shapes, I64]:
         """The polygons or lines whose nodes all exist, and the node at each of their points."""
-        records = self.part(kind, list[_Line] if kind == "line" else list[_Polygon])
+        records = self.records(kind, _Line if kind == "line" else _Polygon)
         named = [record.chains() for record in records]
         chains = list(itertools.chain.from_iterable(named))
         rows = map(self.node_row.get, itertools.chain.from_iterable(chains), itertools.repeat(-1))
@@ -222,7 +231,7 @@ class _File:
     def uses(self, table: str, kind: str, row_of: dict[_Token, int]) -> list[tuple[str, _Use, int]]:
         """Each record of a layer with each of its polygons, or with its line."""
         found, several = [], table == "drivable_area"
-        for record in self.part(table, list[_Use]):
+        for record in self.records(table, _Use):
             tokens = record.polygon_tokens if several else [getattr(record, f"{kind}_token")]
             for token in tokens:
                 if token not in row_of:
@@ -236,7 +245,7 @@ class _File:
     def lanes(self, tokens: list[str | None]) -> dict[str, Array]:
         """Centre lines and links for each area. Only lanes and connectors have a token here."""
         paths_of = self.part("arcline_path_3", dict[str, Any])
-        with self.checking("arcline_path_3"):
+        with checking(self.path, "arcline_path_3"):
             paths = [paths_of.get(token) or () for token in tokens]
             arcs = arcs_of([path for lane in paths for path in lane])
         path_start = starts_of([len(lane) for lane in paths])

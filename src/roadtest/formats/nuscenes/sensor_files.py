@@ -95,3 +95,24 @@ def read_can_messages(folder: Path, scene: str, message: str) -> Any:
     if not isinstance(messages, list):
         raise InputError(f"{path}: {shortened(repr(messages))} is no list of messages. {_UNPACK}")
     return messages
+
+
+def read_can_columns(folder: Path, scene: str, message: str) -> dict[str, Array]:
+    """A column for each field of a scene's messages. The route is one column, `route`."""
+    messages = read_can_messages(folder, scene, message)
+    try:
+        if message == "route":
+            return {"route": np.array(messages, float).reshape(-1, 2)}
+        fields = messages[0].keys() if messages else ()
+        columns = {field: np.array([each[field] for each in messages]) for field in fields}
+        if message == "pose" and messages and columns["pos"].shape[1:] != (3,):
+            raise ValueError
+        return {  # Numbers as text, and null, become floats. Other text fails.
+            field: column if column.dtype.kind in "biuf" else column.astype(float)
+            for field, column in columns.items()
+        }
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        raise InputError(
+            f"{folder / f'{scene}_{message}.json'}: this is no list of messages that all have "
+            "numbers in the same fields. Choose another message, or unpack the file again."
+        ) from None

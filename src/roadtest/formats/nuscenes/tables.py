@@ -24,7 +24,7 @@ from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import reading
 from roadtest.formats.json_columns import float_column
 from roadtest.formats.json_pieces import Document, FalseSeam, Layout, parse_pieces
-from roadtest.formats.nuscenes.schema import COUNT, FLAG, REMARK, TEXT, field_of
+from roadtest.formats.nuscenes.schema import COUNT, FLAG, REMARK, TEXT, field_of, fields_of
 
 HASH, KEY, SPAN = "token.hash", "token.key", ".span"
 # What `msgspec.convert` raises. The last is 0.19's answer to an integer beyond any float.
@@ -61,6 +61,15 @@ def token_hashes(tokens: Sequence[str]) -> U64:
     return _hashes(_fixed_width(tokens))
 
 
+def checked(path: Path, record: dict[str, Any]) -> dict[str, Any]:
+    """With the defaults of the fields that it lacks, and numbers in place of their texts."""
+    typed = _converted(path, record, _record_type(path.stem, tuple(fields_of(path.stem))))
+    for name, value in msgspec.structs.asdict(typed).items():
+        if name not in record or isinstance(record[name], str):
+            record[name] = value
+    return record
+
+
 def _layout(path: Path) -> Layout:
     with reading(path), path.open("rb") as file:
         first_key = re.search(rb'"\w+"', file.read(4096))
@@ -90,6 +99,8 @@ def _parse(table: str, columns: tuple[str, ...], document: Document) -> dict[str
         listed = values(field)
         if get_origin(field_of(table, field).type) is list:
             listed = list(itertools.chain.from_iterable(listed))
+        if field == "token" and "\0" in "".join(listed):  # A column could not tell it from padding.
+            raise InputError(f"{document.path}: a token has the character U+0000. Remove it.")
         try:
             return _fixed_width(listed)
         except OverflowError as error:

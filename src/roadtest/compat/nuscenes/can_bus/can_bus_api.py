@@ -12,7 +12,7 @@ import numpy as np
 from roadtest.base.arrays import F64
 from roadtest.base.files import PathLike, user_path
 from roadtest.compat.errors import UsageError
-from roadtest.formats.nuscenes.sensor_files import CAN_MESSAGES, read_can_messages
+from roadtest.formats.nuscenes.sensor_files import CAN_MESSAGES, read_can_columns, read_can_messages
 
 # First and last scene numbers, as the dataset's authors list them.
 _WITHOUT_DATA = ((161, 168), (170, 176), (309, 314))
@@ -45,24 +45,31 @@ class NuScenesCanBus:
 
     def get_messages(self, scene_name: str, message_name: str, print_warnings: bool = True) -> Any:
         """New objects at each call, so callers may take them apart."""
+        self._check(scene_name, message_name, print_warnings)
+        return read_can_messages(Path(self.can_dir), scene_name, message_name)
+
+    def _check(self, scene_name: str, message_name: str, print_warnings: bool) -> None:
         if message_name not in self.all_messages:
             raise UsageError(f"There is no CAN message {message_name!r}. Use {self.all_messages}.")
         number = int(scene_name[-4:]) if scene_name[-4:].isdecimal() else None
         if number in self.can_blacklist:
             raise UsageError(f"{scene_name} was recorded without CAN data. Skip `can_blacklist`.")
         if print_warnings and message_name == "route" and number in self.route_blacklist:
-            warnings.warn(f"In {scene_name} the car strays from its route.", stacklevel=2)
-        return read_can_messages(Path(self.can_dir), scene_name, message_name)
+            warnings.warn(f"In {scene_name} the car strays from its route.", stacklevel=3)
 
     def get_pose_and_route(self, scene_name: str, print_warnings: bool = True) -> tuple[F64, F64]:
         """The route and then the driven path, each (N, 2)."""
-        route = np.array(self.get_messages(scene_name, "route", print_warnings))
-        return route, np.array([pose["pos"][:2] for pose in self.get_messages(scene_name, "pose")])
+        self._check(scene_name, "route", print_warnings)
+        route, pose = (
+            read_can_columns(Path(self.can_dir), scene_name, n) for n in ("route", "pose")
+        )
+        return route["route"], pose.get("pos", np.empty((0, 3)))[:, :2]
 
     def list_misaligned_routes(self, max_misalignment: float = _OFF_ROUTE_M) -> list[str]:
         def strays(scene: str) -> bool:
             route, driven = self.get_pose_and_route(scene, print_warnings=False)
-            return any(np.hypot(*(route - place).T).min() > max_misalignment for place in driven)
+            gaps_m = (np.hypot(*(route - place).T).min(initial=np.inf) for place in driven)
+            return any(gap_m > max_misalignment for gap_m in gaps_m)
 
         files = Path(self.can_dir).glob("scene-*_route.json")
         return list(filter(strays, sorted(path.name.partition("_")[0] for path in files)))

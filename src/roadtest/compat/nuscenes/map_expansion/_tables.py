@@ -9,7 +9,7 @@ from roadtest.base.arrays import Array
 from roadtest.base.files import PathLike
 from roadtest.compat.errors import UsageError
 from roadtest.formats.nuscenes.map_expansion import PLACES, Expansion, find_map
-from roadtest.formats.nuscenes.map_tables import AREA_TABLES, LINE_TABLES, Record
+from roadtest.formats.nuscenes.map_tables import AREA_TABLES, LINE_TABLES, Record, checking
 from roadtest.maps.index import MapIndex
 from roadtest.maps.patch import as_lines, as_polygons
 
@@ -56,10 +56,11 @@ class MapTables:
     def __getattr__(self, name: str) -> Any:
         if name not in _TABLES and name not in _OTHER_PARTS:
             raise AttributeError(f"roadtest's {type(self).__name__} has no attribute {name!r}.")
-        part = self._file.part(name)
-        if name in self.non_geometric_layers and name != "drivable_area":
-            for record in part:
-                record.update(self._shortcuts(name, record))
+        with checking(self._file.path, name):
+            part = self._file.part(name)
+            if name in self.non_geometric_layers and name != "drivable_area":
+                for record in part:
+                    record.update(self._shortcuts(name, record))
         return vars(self).setdefault(name, part)
 
     def __getstate__(self) -> dict[str, Any]:

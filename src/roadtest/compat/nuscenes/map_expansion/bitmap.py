@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,8 @@ import numpy as np
 
 from roadtest.base.arrays import Array
 from roadtest.base.errors import InputError
-from roadtest.base.files import PathLike, reading, user_path
+from roadtest.base.files import PathLike, user_path
+from roadtest.formats.nuscenes.map_pictures import read_map_picture
 
 _PRIORS = {
     "boston-seaport": "36092f0b03a857c6a3403e25b4b7aab3",
@@ -28,20 +28,13 @@ class BitMap:
         self.image = self.load_bitmap()
 
     def load_bitmap(self) -> Array:
-        from PIL.PngImagePlugin import PngImageFile
-
         if self.map_name not in _PRIORS:
             raise InputError(f"map_name is {self.map_name!r}. Give one of {', '.join(_PRIORS)}.")
         names = {"basemap": f"basemap/{self.map_name}", "semantic_prior": _PRIORS[self.map_name]}
         if self.layer_name not in names:
             raise InputError(f"layer_name is {self.layer_name!r}. Give one of {', '.join(names)}.")
         path = user_path(self.dataroot) / "maps" / f"{names[self.layer_name]}.png"
-        with reading(path):
-            try:
-                # Not `Image.open`, which refuses pictures as large as these.
-                image = np.array(PngImageFile(io.BytesIO(path.read_bytes())))
-            except SyntaxError:
-                raise InputError(f"{path}: this is not a PNG file. Download it again.") from None
+        image = read_map_picture(path)
         return image if self.layer_name == "basemap" else np.subtract(image.max(), image, out=image)
 
     def render(self, canvas_edge: Sequence[float], ax: Any = None) -> None:

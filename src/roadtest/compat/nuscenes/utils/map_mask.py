@@ -8,17 +8,15 @@ from typing import Any
 import numpy as np
 
 from roadtest.base.arrays import F64, I32, U8, Mask
-from roadtest.base.files import reading
 from roadtest.compat.errors import UsageError
-
-_FILE_RESOLUTION_M = 0.1
+from roadtest.formats.nuscenes.map_pictures import RESOLUTION_M, read_map_picture
 
 
 class MapMask:
     """The file is read on first use."""
 
-    def __init__(self, img_file: str, resolution: float = _FILE_RESOLUTION_M) -> None:
-        if resolution < _FILE_RESOLUTION_M:
+    def __init__(self, img_file: str, resolution: float = RESOLUTION_M) -> None:
+        if resolution < RESOLUTION_M:
             raise UsageError(f"Give a map resolution of 0.1 m or more, not {resolution}.")
         self.img_file, self.resolution = img_file, resolution
         self.foreground, self.background = 255, 0
@@ -30,7 +28,8 @@ class MapMask:
     def mask(self, dilation: float = 0.0) -> U8:
         """The picture, with its foreground grown by `dilation` metres."""
         if dilation not in self._masks:
-            made = self._grown(dilation) if dilation else self._read()
+            path = Path(self.img_file)
+            made = self._grown(dilation) if dilation else read_map_picture(path, self.resolution)
             self._masks = {0: self._masks.get(0, made), dilation: made}  # Each may take 1 GB.
         return self._masks[dilation]
 
@@ -55,18 +54,6 @@ class MapMask:
         on: Mask = (row == row_in) & (column == column_in)
         on &= mask[row_in, column_in] == self.foreground
         return on
-
-    def _read(self) -> U8:
-        from PIL import Image, PngImagePlugin
-
-        with reading(Path(self.img_file)):
-            try:  # `Image.open` refuses pictures as large as the real ones.
-                file: Any = PngImagePlugin.PngImageFile(self.img_file)
-            except SyntaxError:
-                file = Image.open(self.img_file)
-            with file:
-                size = [int(side / self.resolution * _FILE_RESOLUTION_M) for side in file.size]
-                return np.array(file.resize(size, Image.Resampling.NEAREST))
 
     def _grown(self, dilation_m: float) -> U8:
         import cv2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -27,7 +28,7 @@ from roadtest.compat.nuscenes.eval.common.data_classes import EvalBoxes, collect
 from roadtest.compat.nuscenes.eval.detection.utils import category_to_detection_name
 from roadtest.compat.nuscenes.eval.tracking.utils import category_to_tracking_name
 from roadtest.compat.nuscenes.utils import splits
-from roadtest.formats.json_pieces import Document
+from roadtest.formats.json_pieces import Document, too_deep
 from roadtest.formats.nuscenes.annotations import lidar_poses, read_annotations
 from roadtest.model.boxes import Boxes
 
@@ -85,7 +86,7 @@ def _read(result_path: PathLike) -> tuple[dict[str, Any], Any]:
     try:
         file = msgspec.json.decode(text, type=_ResultFile)
         return file.results, file.meta
-    except (msgspec.DecodeError, UnicodeDecodeError):  # A bare NaN is enough.
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # A bare NaN is enough.
         content = _decoded(text, path)
     if not (isinstance(content, dict) and isinstance(content.get("results"), dict)):
         raise UsageError(f'{path} has no "results". Write "results": {{sample token: [box, ...]}}.')
@@ -98,9 +99,11 @@ def _read(result_path: PathLike) -> tuple[dict[str, Any], Any]:
 
 def _decoded(text: bytes | msgspec.Raw, path: PathLike) -> Any:
     try:
-        return msgspec.json.decode(text)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.json.decode(text)
         return Document(user_path(path), bytes(text), 0, len(text), True, True, False).load()
+    except RecursionError:
+        raise too_deep(user_path(path)) from None
 
 
 def _deserialize_into(made: list[Any], listed: list[Any], box_cls: Any, where: str) -> None:
