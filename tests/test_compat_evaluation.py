@@ -1,6 +1,7 @@
 """The drop-in's evaluators, compared with the output of nuscenes-devkit."""
 
 import copy
+import functools
 import gzip
 import lzma
 import re
@@ -60,6 +61,12 @@ def unpacked(path, folder):
     return str(folder / "results.json")
 
 
+@functools.cache
+def dataset_of(case, base):
+    """Unpacked and indexed once for all tests, which do not change its files."""
+    return unpack(case, base / f"compat-{case.parent.name}-{case.name}")
+
+
 def job_of(case, task, folder):
     config = config_factory(OFFICIAL[task])
     if (case / "config.json").exists():
@@ -68,7 +75,7 @@ def job_of(case, task, folder):
         split, version, results = REAL[case.name], "v1.0-mini", case / "submission.json.gz"
         root = REFERENCE / "data" / f"nuscenes-{split.replace('_', '-')}"
     else:
-        about, root = load(case / "case.json"), unpack(case, folder / "data")
+        about, root = load(case / "case.json"), dataset_of(case, folder.parent)
         split, version = about["eval_set"], about["version"]
         results = next(case.glob("results.json*"), None)
     return SimpleNamespace(
@@ -342,11 +349,11 @@ def test_detection_command(perfect):
 
 def test_detection_draws(perfect):
     evaluator = detection_eval(perfect)
-    evaluator.cfg.class_names, evaluator.cfg.dist_ths = ["barrier"], [0.5, 2.0]
+    evaluator.cfg.class_names, evaluator.cfg.dist_ths = ["car"], [0.5, 2.0]
     evaluator.main(plot_examples=2)
     assert len(list(perfect.out.glob("examples/*.png"))) == 2
     drawn = {path.stem for path in perfect.out.glob("plots/*.pdf")}
-    assert drawn == {"summary", "barrier_pr", "barrier_tp", "dist_pr_0.5", "dist_pr_2.0"}
+    assert drawn == {"summary", "car_pr", "car_tp", "dist_pr_0.5", "dist_pr_2.0"}
 
 
 def test_tracking_command_draws(tmp_path, monkeypatch, capsys):
