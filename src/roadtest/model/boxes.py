@@ -6,7 +6,7 @@ import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -175,9 +175,13 @@ class Boxes:
         )
         if track_id is not None:
             is_list = isinstance(track_id, (list, tuple))  # NumPy would make 1 and "1" alike.
-            ids = np.array(track_id, object) if is_list else _array("track_id", track_id)
+            ids = (
+                np.fromiter(cast(Any, track_id), object)
+                if is_list
+                else _array("track_id", track_id)
+            )
             _check_shape("track_id", ids, (count,))
-            listed = [one.item() if hasattr(one, "item") else one for one in ids.tolist()]
+            listed = [one.tolist() if hasattr(one, "tolist") else one for one in ids.tolist()]
             if not all(
                 isinstance(one, (str, bytes, int))
                 or (isinstance(one, float) and math.isfinite(one))
