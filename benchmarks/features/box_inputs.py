@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import roadtest
+from features.copies import copied, token_of_copy, write_copied_tables, write_joined
 from features.feature import Amount, Size
 from roadtest.formats.coco_scoring import read_truth
 from roadtest.formats.nuscenes.results import meta_of, read_results, write_results
@@ -18,12 +17,10 @@ from roadtest.model.boxes import Boxes
 from roadtest.model.taxonomy import LT3D
 from roadtest.synth.boxes_2d import add_cameras, write_boxes_2d_example
 from roadtest.synth.long_tail.camera import camera_boxes
-from roadtest.synth.nuscenes import CATEGORIES, SPLIT, VERSION, tables_of, token_of, write_tables
+from roadtest.synth.nuscenes import CATEGORIES, tables_of, token_of, write_tables
 from roadtest.synth.perception import Sightings, detect, observe
 from roadtest.synth.town import make_town
 
-_MARK = b"@@@@"  # Where a copy's number goes.
-_REPEATED = ("scene", "sample", "sample_data", "ego_pose", "instance", "sample_annotation")
 _LT3D_CATEGORIES = {name: category for category, name in LT3D.categories.items()}
 
 
@@ -47,9 +44,7 @@ def write_long_tail(folder: Path, size: Size, seed: int) -> Amount:
     scenes = {name: _with_rare(seen, random) for name, seen in thinned_scenes(seed, count).items()}
     repeat_tables(folder, scenes, _LT3D_CATEGORIES, copies)
     repeat_results(folder, "camera", [camera_boxes(s, random) for s in scenes.values()], copies)
-    repeat_results(
-        folder, "tracking", [tracks_of(s, random) for s in scenes.values()], copies
-    )
+    repeat_results(folder, "tracking", [tracks_of(s, random) for s in scenes.values()], copies)
     _write_image_boxes(folder, seed, copies)
     found = [detections_of(seen, random) for seen in scenes.values()]
     return repeat_results(folder, "lt3d", found, copies)
@@ -63,7 +58,7 @@ def collected(folder: Path, name: str) -> roadtest.Detections:
     names = "center_m size_lwh_m rotation_wxyz velocity_mps score label attribute"
     columns = {column: getattr(boxes, column) for column in names.split()}
     for copy in range(int((folder / "once" / "copies").read_text())):
-        samples = np.array([f"{copy:04x}{token[4:]}" for token in boxes.samples])
+        samples = np.array([token_of_copy(token, copy) for token in boxes.samples])
         found.add(
             samples[boxes.sample], track_id=boxes.track if boxes.track_ids else None, **columns
         )
@@ -112,24 +107,14 @@ def repeat_tables(
     add_cameras(tables)
     write_tables(folder / "once", tables, {})
     (folder / "once" / "copies").write_text(str(copies))
-    shared = {name: records for name, records in tables.items() if name not in _REPEATED}
-    names = [f"{name}-{copy:04x}" for copy in range(copies) for name in scenes]
-    write_tables(folder, shared, {SPLIT: names})
-    kept = frozenset(record["token"].encode() for each in shared.values() for record in each)
-    for scene in tables["scene"]:
-        scene["name"] += f"-{_MARK.decode()}"
-    for name in _REPEATED:
-        with (folder / VERSION / f"{name}.json").open("wb") as file:
-            records = json.dumps(tables[name], indent=0).encode()[1:-1]
-            file.writelines(_copies(b"[", records, b"]", copies, kept))
+    write_copied_tables(folder, tables, copies)
 
 
 def repeat_results(folder: Path, name: str, parts: list[Boxes], copies: int) -> Amount:
     boxes, once = Boxes.concatenate(parts), folder / "once" / f"{name}.json"
     write_results(once, replace(boxes, samples=tuple(map(token_of, boxes.samples))), meta_of())
     head, key, body = once.read_bytes().partition(b'"results":{')
-    with (folder / once.name).open("wb") as file:
-        file.writelines(_copies(head + key, body[:-2], b"}}", copies))
+    write_joined(folder / once.name, head + key, copied(body[:-2], copies), b"}}")
     samples = len(boxes.samples) * copies
     return Amount(samples, f"{samples:,} samples, {len(boxes) * copies:,} detections")
 
@@ -142,17 +127,5 @@ def _write_image_boxes(folder: Path, seed: int, copies: int) -> None:
     found = [{**r, "image_id": tokens[r["image_id"]]} for r in json.loads(results.read_text())]
     names = [{"id": c.id, "name": CATEGORIES[c.name]} for c in truth.categories]
     head = b'{"categories":%b,"annotations":[' % json.dumps(names).encode()
-    with (folder / "images.json").open("wb") as file:
-        file.writelines(_copies(head, json.dumps(found).encode()[1:-1], b"]}", copies))
-
-
-def _copies(
-    head: bytes, body: bytes, tail: bytes, copies: int, kept: frozenset[bytes] = frozenset()
-) -> Iterator[bytes]:
-    """Every token but the `kept` ones starts with the number of its copy."""
-    parts = re.sub(
-        rb'"([0-9a-f]{32})"', lambda at: at[0] if at[1] in kept else b'"' + _MARK + at[0][5:], body
-    ).split(_MARK)
-    for copy in range(copies):
-        yield from (b"," if copy else head, (b"%04x" % copy).join(parts))
-    yield tail
+    body = json.dumps(found).encode()[1:-1]
+    write_joined(folder / "images.json", head, copied(body, copies), b"]}")

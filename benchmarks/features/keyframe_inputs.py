@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,11 +17,9 @@ import msgspec
 import numpy as np
 
 import roadtest
+from features.copies import copied, scene_of_copy, token_of_copy, write_copied_tables
 from features.feature import Amount, Size
 
-_OF_A_SCENE = ("scene", "sample", "sample_data", "ego_pose", "lidarseg", "panoptic")
-_BOXES = ("instance", "sample_annotation")
-_TOKEN = re.compile("[0-9a-f]{32}")
 _SCENE = "town-0000"
 _LINES = 50  # Predictions a frame, as MapTR gives.
 
@@ -40,9 +37,9 @@ def sized(
 
 def by_token(folder: Path, read: Callable[[Path], Any]) -> list[tuple[str, Any]]:
     """A folder's files as arrays, which the copies of a frame share."""
-    tokens = {re.split("[_.]", path.name)[0]: path for path in sorted(folder.iterdir())}
-    firsts = {token[-32:]: read(path) for token, path in tokens.items() if token.startswith("0-")}
-    return [(token, firsts[token[-32:]]) for token in tokens]
+    paths = {path.name[:32]: path for path in sorted(folder.iterdir())}
+    firsts = {token: read(paths[token]) for token in paths if token == token_of_copy(token, 0)}
+    return [(token, firsts[token_of_copy(token, 0)]) for token in paths]
 
 
 def write_lidarseg(folder: Path, copies: int, seed: int) -> int:
@@ -175,39 +172,22 @@ def _scans(folder: Path, seed: int, seconds: int) -> tuple[Path, Path]:
 
 
 def _copied(frames: dict[str, Any], copies: int) -> Iterator[tuple[str, Any]]:
-    return ((f"{copy}-{token}", frames[token]) for copy in range(copies) for token in frames)
-
-
-def _marked(text: str, renamed: Callable[[str], bool] = bool) -> list[str]:
-    """Cut before each token and the scene's name, where a copy's number goes."""
-    text = _TOKEN.sub(lambda at: "\0" * renamed(at[0]) + at[0], text)
-    return text.replace(_SCENE, f"\0{_SCENE}").split("\0")
+    return ((token_of_copy(token, n), frames[token]) for n in range(copies) for token in frames)
 
 
 def _link(old: Path, new: Path, copies: int, pattern: str = "**/*.???") -> None:
     for path in (path for path in old.glob(pattern) if path.is_file()):
-        pieces = _marked(str(path.relative_to(old)))
-        for copy in range(copies):
-            place = f"{new}/" + f"{copy}-".join(pieces)
-            if not copy or "/" in "".join(pieces[1:]):
+        for copy, name in enumerate(copied(bytes(path.relative_to(old)), copies)):
+            place = f"{new}/" + name.decode().replace(_SCENE, scene_of_copy(_SCENE, copy))
+            if not copy or path.name == "labels.npz":
                 Path(place).parent.mkdir(parents=True, exist_ok=True)
             os.link(path, place)
 
 
 def _repeat(root: Path, folder: Path, copies: int, *, boxes: bool = True) -> list[str]:
-    """Write the tables with each scene `copies` times. Returns the samples of one."""
-    (old,) = root.glob("v1.0*")
-    tables = {path.stem: json.loads(path.read_text()) for path in old.iterdir()}
-    tables |= {} if boxes else {name: [] for name in _BOXES}
-    samples = [record["token"] for record in tables["sample"]]
-    own = tables.keys() & {*_OF_A_SCENE, *_BOXES}
-    tokens = {record["token"] for name in own for record in tables[name]}
-    tables["splits"] = {"town": [f"{copy}-{_SCENE}" for copy in range(copies)]}
-    (new := folder / "data" / old.name).mkdir(parents=True)
-    for name, content in tables.items():
-        text = json.dumps(content)
-        if name in own and content:
-            pieces = _marked(text[1:-1], tokens.__contains__)
-            text = "[" + ",".join(f"{copy}-".join(pieces) for copy in range(copies)) + "]"
-        (new / f"{name}.json").write_text(text)
-    return samples
+    """Write the tables with the scene `copies` times. Returns the samples of the original."""
+    tables = {path.stem: json.loads(path.read_text()) for path in root.glob("v1.0*/*.json")}
+    del tables["splits"]
+    tables |= {} if boxes else {"instance": [], "sample_annotation": []}
+    write_copied_tables(folder / "data", tables, copies)
+    return [record["token"] for record in tables["sample"]]

@@ -116,7 +116,7 @@ FEATURES = [
     ),
     _scoring(
         "panoptic",
-        sized(inputs.write_panoptic, 25),
+        sized(inputs.write_panoptic, 20),
         "pat",
         _instances,
         official=_devkit("panoptic"),
@@ -124,7 +124,7 @@ FEATURES = [
     ),
     _scoring(
         "occupancy, voxel mIoU",
-        sized(inputs.write_grids, 25),
+        sized(inputs.write_grids, 20),
         "mIoU_present",
         flags=["--no-rays"],
         official=_research("sparseocc", "devkit"),
@@ -151,13 +151,13 @@ FEATURES = [
     _scoring("vector-map, cutting the truth", _MAP_LINES, "mean_ap", stored_s=0.32 + 0.131),
     _scoring(
         "bev-map",
-        sized(inputs.write_map_grids, 6),
+        sized(inputs.write_map_grids, 5),
         "mean_iou",
         functools.partial(by_token, read=np.load),
         stored_s=0.017 + 0.107,
     ),
     _scoring("open-loop", sized(inputs.write_plans, 4), "vad/l2_avg", _plans, stored_s=0.376),
-    _deriving("panoptic", sized(inputs.write_scans, 25, 3), _devkit("derive")),
+    _deriving("panoptic", sized(inputs.write_scans, 20, 3), _devkit("derive")),
     _deriving("boxes-2d", sized(inputs.write_cameras, 25), _devkit("boxes-2d")),
     _deriving("basemap", sized(inputs.write_scans, 5)),
     _deriving("occupancy", sized(inputs.write_scans, 1)),
