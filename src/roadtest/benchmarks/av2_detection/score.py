@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Iterable, Sequence
 
@@ -17,9 +16,8 @@ from roadtest.benchmarks.run import inputs_of
 from roadtest.benchmarks.samples import Extra, Missing
 from roadtest.formats.av2_detection import read_detections
 from roadtest.kernels.jit import numba_starting
-from roadtest.model.finding import raise_errors
+from roadtest.model.finding import log_findings, raise_errors
 
-logger = logging.getLogger("roadtest")
 _OFFICIAL_LOGS = {"train": 700, "val": 150, "test": 150}
 
 
@@ -80,8 +78,7 @@ def score_av2_detection(
     evaluation = evaluate(sweeps, chosen, workers)
     findings = find_all(evaluation, str(path))
     raise_errors(findings)
-    for finding in findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(findings)
     skipped = skip and bool(lacking or sweeps.undetected)
     place = os.path.commonpath([folder.absolute() for folder in logs.values()])
     scope = {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -21,7 +20,8 @@ from roadtest.model.finding import Finding
 if TYPE_CHECKING:
     from roadtest.formats.nuscenes.store import Store
 
-logger = logging.getLogger("roadtest")
+from roadtest.model.finding import log_findings
+
 _LEAST_BOXES = 10  # To see a pattern in.
 
 
@@ -63,8 +63,7 @@ def score_boxes_2d(
         images_with_results=len(np.unique(found.image)),
         detections=len(detections),
     )
-    for finding in findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(findings)
     return Boxes2DRun(coverage, findings, truth, evaluations, workers)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import time
 from collections.abc import Iterable, Mapping
@@ -36,10 +35,8 @@ from roadtest.benchmarks.samples import (
 from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
 from roadtest.model.boxes import Boxes
-from roadtest.model.finding import raise_errors
+from roadtest.model.finding import log_findings, raise_errors
 from roadtest.model.taxonomy import Taxonomy
-
-logger = logging.getLogger("roadtest")
 
 
 def score_detection(
@@ -94,8 +91,7 @@ def score_detection(
         run = _run(against_boxes(results, data, options), workers)
     else:
         run = _run(against_dataset(results, data, options, whole.ignored_classes()), workers)
-    for finding in run.findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(run.findings)
     return run
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -25,9 +24,7 @@ from roadtest.formats.navsim.scenes import Scenes
 from roadtest.formats.navsim.split import Split, read_split
 from roadtest.formats.navsim.submission import Submission, read_submission, submission_of
 from roadtest.metrics.driving.rules import EC
-from roadtest.model.finding import Finding
-
-logger = logging.getLogger("roadtest")
+from roadtest.model.finding import Finding, log_findings
 
 
 def score_driving(
@@ -101,8 +98,7 @@ def score_submission(
             file,
             lambda fixed: evaluate(job, fixed, scope, workers, quiet=True).metrics,
         )
-    for finding in findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(findings)
     second = sum(2 * len(group.pairs) for group in scope.groups)
     coverage = {
         "split": chosen.path.stem if chosen else None,

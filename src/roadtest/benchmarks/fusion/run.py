@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -29,10 +28,8 @@ from roadtest.formats.nuscenes.splits import SplitLike, best_fit, find_splits
 from roadtest.formats.nuscenes.store import Store, versions
 from roadtest.kernels.jit import numba_starting
 from roadtest.model.boxes import Boxes
-from roadtest.model.finding import Finding
+from roadtest.model.finding import Finding, log_findings
 from roadtest.model.images import ImageBoxes
-
-logger = logging.getLogger("roadtest")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -153,8 +150,7 @@ def fuse(
     fused = fuser.apply(chosen).select(boxes.samples)
     findings += [*fuser.findings, *_crowding(fused, whole.max_boxes_per_sample)]
     fusion = Fusion(fused, boxes, _meta(metas), whole, chosen, tuned, counts, findings)
-    for finding in findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(findings)
     if out is not None:
         write_results(user_path(out), fused, fusion.meta, workers)
         if tune:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import time
 from collections.abc import Iterable, Mapping
@@ -37,8 +36,7 @@ from roadtest.formats.nuscenes.splits import SplitLike
 from roadtest.formats.nuscenes.store import Store
 from roadtest.metrics.tracking.tracks import Timeline
 from roadtest.model.boxes import Boxes
-
-logger = logging.getLogger("roadtest")
+from roadtest.model.finding import log_findings
 
 
 def score_tracking(
@@ -107,8 +105,7 @@ def score_tracking(
         prepared = against_dataset(results, data, options, NUSCENES_RANGES_TRACKED)
         timeline = _timeline(prepared.truth, prepared.truth.time_us)
     run = _run(prepared, chosen, whole, timeline, hota_min_score, workers)
-    for finding in run.findings:
-        logger.warning("%s: %s", finding.severity, finding)
+    log_findings(run.findings)
     return run
 
 
