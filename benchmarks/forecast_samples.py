@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("--peer-python", help="a Python with trajdata 1.4.0 and lanelet2")
     parser.add_argument("--data", type=Path, action="append", default=[], help="more datasets")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--repeats", type=int, default=7, help="for a median on those datasets")
     job = parser.parse_args()
     os.environ["POLARS_MAX_THREADS"] = "1"
     from measure import timed
@@ -49,12 +50,17 @@ def main() -> None:
         print("Targets a CPU second. Imports are left out on both sides.")
         print("`again` is from the cache, if the format has one. `scenarios` name one target each.")
         sizes = {"default": Content(), "UniTraj's sizes": Content(polylines=384, points=30)}
-        for number, data in enumerate([drone, scenarios, *job.data]):
+        for data in [drone, scenarios, *job.data]:
+            os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(dir=folder)
             rate(data, Choice("unitraj"), Content())  # Loads kernels and the reader's libraries.
             for rule in ("unitraj", "moving"):
                 for size, content in sizes.items():
-                    os.environ["XDG_CACHE_HOME"] = str(Path(folder, f"{number}{rule}{size}"))
-                    (found, first), (_, again) = (rate(data, Choice(rule), content) for _ in "12")
+                    rates = []
+                    for _ in range(job.repeats if data in job.data else 1):
+                        os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(dir=folder)
+                        found, first = rate(data, Choice(rule), content)
+                        rates.append([first, rate(data, Choice(rule), content)[1]])
+                    first, again = np.median(rates, axis=0)
                     print(
                         f"{data.name}, rule {rule}, {size}: {len(found):,} targets in "
                         f"{found.recordings} recordings; first {first:,.0f} "

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from roadtest.base.arrays import F64, I32, I64, U8, Mask, ranges
+from roadtest.base.arrays import F64, I32, I64, U8, Array, Mask, ranges
 from roadtest.formats.pickle_columns import Tables, check_count
 from roadtest.formats.pickle_opcodes import EXTENTS, operand, whole_number
 from roadtest.kernels.jit import inlined, kernel
@@ -263,7 +263,7 @@ def _get(data: U8, nodes: I32, items: I32, rows: I32, key: U8, or_itself: bool, 
             return False
         for at in range(first, first + count, 2):
             name = items[at]
-            if nodes[name, 0] != _TEXT:
+            if name != match and nodes[name, 0] != _TEXT:
                 return False
             if name != match and nodes[name, 2] == len(key):
                 same = 0
@@ -272,6 +272,7 @@ def _get(data: U8, nodes: I32, items: I32, rows: I32, key: U8, or_itself: bool, 
                 match = name if same == len(key) else match
             if name == match:
                 found[row] = items[at + 1]
+                break
     return True
 
 
@@ -392,6 +393,12 @@ def _find_arrays(data: U8, nodes: I32, items: I32, rows: I32, points: bool, layo
     return True
 
 
+@inlined
+def _copy(source: Array, start: int, step: int, out: F64) -> None:
+    for row in range(len(out)):  # An unsigned index is not tested for its sign.
+        out[row] = source[np.uint64(start + row * step)]
+
+
 @kernel
 def _fill(
     data: U8, singles: F32, doubles: F64, layouts: I64, first: int, chosen: Mask, out: F64
@@ -410,12 +417,13 @@ def _fill(
                 return False
             for column in range(min(layout[1] - first, out.shape[1]) if end > row else 0):
                 start = layout[2] + (first + column) * layout[5] + row * step
-                for offset in range(end - row):  # An unsigned index is not tested for its sign.
-                    at, to = np.uint64(start + offset * step), np.uint64(top + offset)
-                    if size == 1:
-                        out[to, column] = data[at] != 0
-                    else:
-                        out[to, column] = doubles[at] if size == 8 else singles[at]
+                own = out[top : top + end - row, column]
+                if size == 8:
+                    _copy(doubles, start, step, own)
+                elif size == 4:
+                    _copy(singles, start, step, own)
+                else:
+                    _copy(data, start, step, own)
             top, row = top + end - row, end + 1
             while row < height and not chosen[passed + row]:
                 row += 1

@@ -101,7 +101,7 @@ def _read(function: functools.partial[Read], tasks: Sequence[object], workers: i
 
 def _unitraj(choice: Choice, tags: bool, task: tuple[int, Part]) -> Read:
     read = Read([], [], Counter(), set())
-    for recording in read_part(task[1]):
+    for recording in read_part(replace(task[1], for_samples=not tags)):
         targets = choose_targets(recording, choice)
         read.left_out.update(targets.left_out)
         read.cautions.update(recording.cautions)

@@ -70,10 +70,10 @@ class Columns(Protocol):
     ids: list[str]
     layer: U8  # Or `SIGN`.
     style: U8
-    lean: bool  # Whether the outlines and neighbours of lanes are left out.
+    lean: bool  # Whether heights, and the outlines and neighbours of lanes, are left out.
 
     def points(self, rows: I64) -> Shapes:
-        """One chain each, with heights."""
+        """One chain each."""
 
     def outlines(self, lanes: I64) -> Shapes:
         """The same. A chain may be empty."""

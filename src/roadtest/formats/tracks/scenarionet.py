@@ -127,9 +127,7 @@ def _recording(where: str, scenario: Column, lean: bool) -> Recording:
     time_us = dense.microseconds(where, _times(required(metadata, "ts")))
     is_nuscenes, ego = metadata.get("dataset").texts() == ["nuscenes"], metadata.get("sdc_id")
     # nuScenes' converter leaves the heading of a lane where its height should be.
-    features = _Features(
-        required(scenario, "map_features"), lean, heights=not (lean or is_nuscenes)
-    )
+    features = _Features(required(scenario, "map_features"), lean, heights=not is_nuscenes)
     road_map = map_of_columns(where, name, features)
     table = dense.Dense(
         ids,
@@ -199,34 +197,34 @@ class _Features:
 
     def points(self, rows: I64) -> Shapes:
         some = self._features.take(rows)
-        if len(rows) and self.layer[rows[0]] == SIGN:
-            return _shapes(required(some, "position"), self._heights)
+        if len(rows) and int(self.layer[rows[0]]) == SIGN:
+            return _shapes(required(some, "position"), self.lean, self._heights)
         points = some.get("polyline")
         if not points.present().all():
-            is_lane = self.layer[rows[0]] in LANE_LAYERS
+            is_lane = int(self.layer[rows[0]]) in LANE_LAYERS
             points = points if is_lane else points.otherwise(some.get("polygon"))
             if not points.present().all():
                 raise KeyError("polyline" if is_lane else "polygon")
-        return _shapes(points, self._heights)
+        return _shapes(points, self.lean, self._heights)
 
     def outlines(self, lanes: I64) -> Shapes:
-        return _shapes(self._features.take(lanes).get("polygon"), self._heights)
+        return _shapes(self._features.take(lanes).get("polygon"), self.lean, self._heights)
 
     def speed_limit_mps(self, lanes: I64) -> F64:
         limit_mps = self._features.take(lanes).get("speed_limit_kmh").numbers() / 3.6
         return np.where(limit_mps == 0, np.nan, limit_mps)
 
     def links(self, rows: I64, field: str) -> tuple[list[str], I64]:
-        key = "lane" if len(rows) and self.layer[rows[0]] == SIGN else _LINKS[field]
+        key = "lane" if len(rows) and int(self.layer[rows[0]]) == SIGN else _LINKS[field]
         return _names(self._features.take(rows).get(key))
 
 
-def _shapes(column: Column, heights: bool) -> Shapes:
+def _shapes(column: Column, lean: bool = False, heights: bool = True) -> Shapes:
     tables = column.tables(points=True)
     start = starts_of(tables.counts)
-    points_m, z_m = np.zeros((start[-1], 2)), np.zeros(start[-1])
-    tables.fill(points_m)
-    if heights:
+    tables.fill(points_m := np.zeros((start[-1], 2)))
+    z_m = None if lean else np.zeros(start[-1])
+    if z_m is not None and heights:
         tables.fill(z_m[:, None], 2)
     return Shapes(np.arange(len(start)), start, points_m, z_m)
 
@@ -254,6 +252,6 @@ def _lights(column: Column, time_us: I64, road_map: RoadMap | None) -> Lights | 
     stops, lanes = lights.get("stop_point"), lights.get("lane")
     placed = np.flatnonzero(stops.present() & (own.get("placed").numbers() != 0))
     stop_m = np.full((len(ids), 3), np.nan)
-    stop_m[placed] = first_points(_shapes(stops.take(placed), heights=True))
+    stop_m[placed] = first_points(_shapes(stops.take(placed)))
     guarded = [[lane] if given else [] for lane, given in zip(lanes.texts(), lanes.present())]
     return dense.lights_of(ids, guarded, stop_m, time_us, state.T, road_map)

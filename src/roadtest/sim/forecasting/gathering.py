@@ -181,14 +181,23 @@ def _follow(
 
 @kernel
 def gather_roads(
-    lines: Polylines, tracks: Tracks, wanted: I64, agents: Agents, out: Roads, work: I32, tally: I32
+    lines: Polylines,
+    tracks: Tracks,
+    wanted: I64,
+    agents: Agents,
+    out: Roads,
+    work: I32,
+    tally: I32,
+    flat_m: F32,
+    out_m: F32,
 ) -> None:
     """The polylines nearest to the target's way: straight ahead for 4 s, and at least 20 m.
 
-    Others rank as twice as far as lanes, and 4 m more. `work` (3, M) comes as -1.
+    Others rank as twice as far as lanes, and 4 m more. `work` (3, M) comes as -1. The last two
+    are the points of `lines` and `out` with x and y in one axis, which lets the compiler vectorise.
     """
     most, points = out.points_m.shape[1], out.points_m.shape[2]
-    middle_m, source_m, points_m = lines.middle_m, lines.points_m, out.points_m
+    middle_m, source_m = lines.middle_m, lines.points_m
     found, ranks, slot = work[0], work[1], work[2]
     for one in range(len(wanted)):
         sample = wanted[one, 0]
@@ -224,10 +233,11 @@ def gather_roads(
             place = slot[piece]
             dx, dy = middle_m[piece, 0] - x, middle_m[piece, 1] - y
             ahead, left = np.float32(cos * dx + sin * dy), np.float32(cos * dy - sin * dx)
+            given_m, turned_m = flat_m[piece], out_m[sample, place]
             for point in range(points):
-                px, py = source_m[piece, point, 0], source_m[piece, point, 1]
-                points_m[sample, place, point, 0] = ahead + cos32 * px + sin32 * py
-                points_m[sample, place, point, 1] = left + cos32 * py - sin32 * px
+                px, py = given_m[2 * point], given_m[2 * point + 1]
+                turned_m[2 * point] = ahead + cos32 * px + sin32 * py
+                turned_m[2 * point + 1] = left + cos32 * py - sin32 * px
             out.valid[sample, place], out.layer[sample, place] = True, lines.layer[piece]
             out.speed_limit_mps[sample, place] = lines.speed_limit_mps[piece]
             linked = 0

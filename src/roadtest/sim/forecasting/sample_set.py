@@ -135,7 +135,7 @@ def _read(
                 for some in found:
                     pieces += some
                     advance(1)
-            if stamps and _saved(entry, stamp, pieces, size):
+            if stamps and _saved(entry, stamp, pieces, size) and size > _PROCESS_BYTES:
                 pieces = _loaded(entry, stamp) or pieces  # Mapped, so that memory is free again.
             yield from pieces
 

@@ -168,11 +168,13 @@ def gather(sources: Sequence[Source], rows: I64, content: Content) -> Samples:
     order, tally = np.argsort(rows[:, 0], kind="stable"), np.empty(RANKS + 1, np.int32)
     wanted = np.column_stack([order, rows[order, 1:]])
     used, firsts = np.unique(rows[order, 0], return_index=True)
+    out_m = roads.points_m.reshape(*by_line, 2 * content.points)
     for index, first, end in zip(used.tolist(), firsts.tolist(), [*firsts.tolist()[1:], count]):
         tracks, lines, some = sources[index].tracks, sources[index].polylines, wanted[first:end]
         gather_agents(tracks, some, agents, near, square, when, states)
         work = np.full((3, len(lines.layer)), -1, np.int32)
-        gather_roads(lines, tracks, some, agents, roads, work, tally)
+        flat_m = lines.points_m.reshape(-1, 2 * content.points)
+        gather_roads(lines, tracks, some, agents, roads, work, tally, flat_m, out_m)
     listed = [(sources[index], track, frame) for index, track, frame, _ in rows.tolist()]
     observed = Observed(
         scene=[source.name for source, _, _ in listed],
