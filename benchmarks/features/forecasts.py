@@ -21,7 +21,7 @@ TOOLS = Path(__file__).parents[1] / "forecast_tools.py"
 
 
 def write_challenge(folder: Path, size: Size, seed: int) -> Amount:
-    """The usual size has about the targets of nuScenes val."""
+    """The tenfold size has about the targets of nuScenes val."""
     from features.keyframe_inputs import _repeat, _town_tables
     from roadtest.formats.nuscenes.map_expansion import PLACES
     from roadtest.synth.forecasts import write_forecast_example
@@ -32,7 +32,7 @@ def write_challenge(folder: Path, size: Size, seed: int) -> Amount:
         return sum(map(len, targets.values()))
 
     root = _town_tables(folder, seed, 20)[1]
-    wanted = {"small": 61, "usual": 9041, "tenfold": 90410}[size]
+    wanted = {"small": 61, "usual": 904, "tenfold": 9041}[size]
     _repeat(root, folder, max(round(wanted / listed(root)), 1))
     targets, (own,) = listed(folder / "data"), folder.glob("data/maps/expansion/*.json")
     for place in PLACES.keys() - {own.stem}:  # The devkit opens all four.
@@ -44,7 +44,7 @@ def write_av2(folder: Path, size: Size, seed: int) -> Amount:
     from roadtest.formats import forecasts
     from roadtest.synth.av2 import scenario_name, write_av2_scenario
 
-    count = {"small": 20, "usual": 250, "tenfold": 2500}[size]
+    count = {"small": 20, "usual": 210, "tenfold": 2100}[size]
     first = write_av2_scenario(_traffic(seed, 12), folder / "data")
     roadtest.write_forecasts(_fan, folder / "data", folder / "results.parquet")
     one, names = _arrays(folder / "results.parquet"), [*map(scenario_name, range(count))]

@@ -101,10 +101,13 @@ class Loaded:
         return Loaded(found), np.array(counts, np.int64)
 
     def texts(self) -> list[str]:
-        return [
+        texts = [
             one if type(one) is str else "" if one is None else str(pickles.number_of(one))
             for one in self._values
         ]
+        for text in set(texts):
+            text.encode()  # Half a character could be neither printed nor saved.
+        return texts
 
     def numbers(self) -> F64:
         numbers = [np.nan if one is None else pickles.number_of(one) for one in self._values]

@@ -152,7 +152,7 @@ class Scanned:
         data, nodes = self._tree[:2]
         joined = np.empty(64 * len(self._rows) + 1024, np.uint8)
         size = _join(data, nodes, self._rows, joined)
-        texts = str(joined[: max(size, 0)].data, "utf-8", "surrogatepass").split("\0")
+        texts = str(joined[: max(size, 0)].data, "utf-8").split("\0")
         _expect(size >= 0 and len(texts) == len(self._rows) + 1)
         return texts[:-1]
 

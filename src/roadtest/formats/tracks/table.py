@@ -17,6 +17,7 @@ from roadtest.formats.tracks.table_files import Header, decoding, read_columns, 
 if TYPE_CHECKING:
     import polars as pl
 
+_FEW_ROWS = 50_000
 _MOST_WHOLE = 2**53
 _MOST_NUMBER = 1e20  # Larger ones stand for infinity, and would overflow.
 _POINTED = r"^(\d+)[.,]0+$"
@@ -151,6 +152,10 @@ def _typed(table: Table, name: str, cell: Cell) -> pl.Series:
     import polars as pl
 
     column = values = table._columns[name]
+    # On a scenario's few rows, each call of polars takes longer than its work.
+    few = cell is Cell.NUMBER and column.dtype == pl.Float64 and len(column) < _FEW_ROWS
+    if few and np.abs(column.to_numpy()).max(initial=0) <= _MOST_NUMBER:
+        return column
     if cell in (Cell.TEXT, Cell.TEXT_OR_EMPTY):
         values = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
         # Ids that were saved as 7.0. Among others, 1.000 may be a thousand.

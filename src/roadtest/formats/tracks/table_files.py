@@ -43,6 +43,7 @@ class Header:
         return found[0] if found else None
 
 
+@functools.lru_cache(1024)
 def key_of(name: str) -> str:
     return "".join(name.lower().replace("_", " ").split())
 
