@@ -85,6 +85,14 @@ def test_a_scan_refuses_the_names_that_loading_does(tmp_path):
         roadtest.SampleSet(path)
 
 
+@pytest.mark.parametrize("name", ["\ud800", np.array([0x110000], "u4").view("U1")])
+def test_an_id_that_is_no_text(tmp_path, name):
+    scenario = plain_scenario()
+    scenario["metadata"]["objects_of_interest"] = [name] if isinstance(name, str) else name
+    with pytest.raises(roadtest.InputError, match="not a ScenarioNet scenario"):
+        roadtest.SampleSet(written(tmp_path, pickle.dumps(scenario)))
+
+
 @pytest.mark.parametrize("protocol", range(6))
 def test_sound_sizes_pass(protocol):
     content = pickle.dumps([plain_scenario(), "r" * 70_000, 2**3000, b"r" * 200], protocol)

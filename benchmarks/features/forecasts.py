@@ -35,8 +35,11 @@ def write_challenge(folder: Path, size: Size, seed: int) -> Amount:
     wanted = {"small": 61, "usual": 904, "tenfold": 9041}[size]
     _repeat(root, folder, max(round(wanted / listed(root)), 1))
     targets, (own,) = listed(folder / "data"), folder.glob("data/maps/expansion/*.json")
-    for place in PLACES.keys() - {own.stem}:  # The devkit opens all four.
+    for place in PLACES:  # The devkit opens these four, and no other.
         os.link(own, own.with_stem(place))
+    (path,) = folder.glob("data/v1.0*/log.json")
+    logs = [{**log, "location": "singapore-onenorth"} for log in json.loads(path.read_text())]
+    path.write_text(json.dumps(logs))
     return Amount(targets, f"{targets:,} targets of 10 modes")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,6 +35,15 @@ def keep_freed_memory() -> None:
     A loop over frames of megabytes then spends a fifth of its time getting those pages again.
     """
     np.empty(30 << 20, np.uint8)  # Never touched. Above 32 MiB it would not count.
+
+
+def with_sound_text(array: Array) -> Array:
+    """Of a file. Python fails internally on a string with a code beyond Unicode's last."""
+    if array.dtype.kind == "U" and array.nbytes:
+        codes = np.frombuffer(array.tobytes(), f"{array.dtype.byteorder}u4")
+        if codes.max() > sys.maxunicode:
+            raise ValueError("a string is not text")
+    return array
 
 
 def starts_of(counts: ArrayLike) -> I64:

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, cast
 import deflate
 import numpy as np
 
-from roadtest.base.arrays import Array
+from roadtest.base.arrays import Array, with_sound_text
 from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import check_size, reading
 
@@ -126,12 +126,10 @@ def _unpacked(archive: zipfile.ZipFile, file: BinaryIO, member: zipfile.ZipInfo)
 def _array(npy: bytearray) -> Array:
     start = 10 + int.from_bytes(npy[8:10], "little")
     if npy[:8] != np.lib.format.magic(1, 0):
-        array: Array = np.lib.format.read_array(io.BytesIO(npy), allow_pickle=False)
-        return array
+        return with_sound_text(np.lib.format.read_array(io.BytesIO(npy), allow_pickle=False))
     shape, fortran, dtype = _header(bytes(npy[8:start]))
-    return np.frombuffer(npy, dtype, math.prod(shape), start).reshape(
-        shape, order="F" if fortran else "C"
-    )
+    values = with_sound_text(np.frombuffer(npy, dtype, math.prod(shape), start))
+    return values.reshape(shape, order="F" if fortran else "C")
 
 
 @functools.lru_cache(256)

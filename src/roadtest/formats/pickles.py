@@ -22,7 +22,7 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 
-from roadtest.base.arrays import Array
+from roadtest.base.arrays import Array, with_sound_text
 from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import reading, refuse_lfs_pointer
 from roadtest.formats.pickle_opcodes import check_sizes
@@ -232,8 +232,9 @@ def bytes_of(value: Any) -> bytes:
     return bytes(raw)
 
 
-def _dtype_of(value: Any) -> np.dtype[Any]:
-    return _dtype_named(value if isinstance(value, str) else value.state[1] + value.arguments[0])
+def _flat(raw: Any, dtype: Any) -> Array:
+    name = dtype if isinstance(dtype, str) else dtype.state[1] + dtype.arguments[0]
+    return with_sound_text(np.frombuffer(raw, _dtype_named(name)))
 
 
 @functools.lru_cache(64)
@@ -249,7 +250,7 @@ def number_of(value: Any) -> Any:
     if type(value) is slice:
         if type(value.stop) is bytes and value.start.arguments[0] == "f8":  # Nearly all are.
             return struct.unpack(value.start.state[1] + "d", value.stop)[0]
-        return np.frombuffer(bytes_of(value.stop), _dtype_of(value.start)).item()
+        return _flat(bytes_of(value.stop), value.start).item()
     if not isinstance(value, (int, float, str)):
         raise TypeError(f"{type(value).__name__} where a number or a name should be")
     return value
@@ -265,7 +266,7 @@ def array_of(value: Any, fetch: Callable[[Any], Any] = lambda raw: raw) -> Array
     if isinstance(value, _Buffer):
         raw, dtype, shape, order, *axes = value.arguments
         if axes:  # NumPy 2.3 and later keep any order of axes.
-            return np.frombuffer(fetch(raw), _dtype_of(dtype)).reshape(shape).transpose(axes[0])
+            return _flat(fetch(raw), dtype).reshape(shape).transpose(axes[0])
     elif hasattr(value, "state"):
         _, shape, dtype, by_column, raw = value.state
         order = "F" if by_column else "C"
@@ -273,7 +274,7 @@ def array_of(value: Any, fetch: Callable[[Any], Any] = lambda raw: raw) -> Array
         (shape, dtype, raw), order = value.arguments, "C"
     else:
         raise TypeError(f"{type(value).__name__} where an array should be")
-    return np.frombuffer(bytes_of(fetch(raw)), _dtype_of(dtype)).reshape(shape, order=order)
+    return _flat(bytes_of(fetch(raw)), dtype).reshape(shape, order=order)
 
 
 def stacked(values: Sequence[Any], most_bytes: int = MOST_BYTES) -> Array | None:
@@ -284,7 +285,7 @@ def stacked(values: Sequence[Any], most_bytes: int = MOST_BYTES) -> Array | None
             return None
         if len(raws) * len(raws[0]) > most_bytes:
             return None
-        return np.frombuffer(b"".join(raws), _dtype_of(dtypes[0])).reshape(len(raws), *shapes[0])
+        return _flat(b"".join(raws), dtypes[0]).reshape(len(raws), *shapes[0])
     except MISMATCHES:
         return None
 
