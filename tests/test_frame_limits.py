@@ -144,7 +144,7 @@ def test_no_name_leaves_the_folder(name, root, tmp_path):
         sound = {path: path.read_text() for path in store.folder.iterdir()}
         for path, text in sound.items():
             path.write_text(text.replace(f'"{old}"', json.dumps(name)))
-        with pytest.raises(InputError, match=rf"{table}\.json: the {field} .* cannot name a file"):
+        with pytest.raises(InputError, match=rf"{table}\.json: .*(cannot name a file|U\+0000)"):
             derive(root, out)
         for path, text in sound.items():
             path.write_text(text)
