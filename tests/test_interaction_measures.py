@@ -69,6 +69,13 @@ def test_a_bad_pair_table_is_refused(change, message):
         measure_pairs({**pairs_of(CAR, CAR), **change})
 
 
+def test_every_row_of_a_long_table_is_measured():
+    gap_m, box = np.arange(1.0, 10_000), {"y": 0, "vy": 0, "yaw": 0, "length": 4, "width": 2}
+    table = {f"{name}_{side}": value for name, value in box.items() for side in "ij"}
+    found = measure_pairs({**table, "x_i": 0, "vx_i": 2, "x_j": gap_m + 4, "vx_j": 0})
+    np.testing.assert_array_equal(found["ttc_s"], gap_m / 2)
+
+
 def test_a_missing_column_is_named():
     with pytest.raises(InputError, match="no column"):
         measure_pairs(None)

@@ -14,6 +14,8 @@ from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.rectangles import Rectangle, corner, seen_from
 
 OVERLAPPING = -1.0  # In place of a TTC.
+_MEASURES = ("ttc_s", "drac_mps2", "gap_m")
+_BLOCK_ROWS = 4000  # So that their copies stay in the processor's cache.
 
 
 @inlined
@@ -67,7 +69,7 @@ def measure_boxes(first: F64, second: F64) -> dict[str, F64]:
     measures = np.empty((3, first.shape[1]))
     _measure(np.ascontiguousarray(first), np.ascontiguousarray(second), measures)
     measures[:, ~(np.isfinite(first).all(axis=0) & np.isfinite(second).all(axis=0))] = np.nan
-    return dict(zip(("ttc_s", "drac_mps2", "gap_m"), measures))
+    return dict(zip(_MEASURES, measures))
 
 
 @kernel
@@ -90,16 +92,33 @@ def measure_pairs(table: Any) -> dict[str, F64]:
     The heading is `yaw` in radians, or a vector `hx`, `hy`. Boxes that touch or overlap have TTC
     -1, DRAC NaN and gap 0. A row with a missing value is NaN throughout.
     """
-    first, second = _boxes(table, "_i"), _boxes(table, "_j")
+    first, second = _columns(table, "_i"), _columns(table, "_j")
     try:
-        return measure_boxes(*np.split(np.array(np.broadcast_arrays(*first, *second)), 2))
+        columns = np.broadcast_arrays(*first, *second)
     except ValueError:
         raise InputError(
             "The columns of the pairs differ in length. Give one row a pair."
         ) from None
+    found = {name: np.empty(len(columns[0])) for name in _MEASURES}
+    for begin in range(0, len(columns[0]), _BLOCK_ROWS):
+        rows = slice(begin, begin + _BLOCK_ROWS)
+        block = [column[rows] for column in columns]
+        measured = measure_boxes(_boxes(*block[: len(first)]), _boxes(*block[len(first) :]))
+        for name, values in measured.items():
+            found[name][rows] = values
+    return found
 
 
-def _boxes(table: Any, suffix: str) -> list[F64]:
+def _boxes(x: F64, y: F64, vx: F64, vy: F64, length: F64, width: F64, *heading: F64) -> F64:
+    with np.errstate(invalid="ignore"):
+        if len(heading) == 1:
+            unit = np.array([np.cos(*heading), np.sin(*heading)])
+        else:
+            unit = np.array(heading) / np.hypot(*heading)
+    return np.array([x, y, vx, vy, *unit, length, width])
+
+
+def _columns(table: Any, suffix: str) -> list[F64]:
     names = table if isinstance(table, Container) else ()
 
     def column(name: str) -> F64:
@@ -113,13 +132,7 @@ def _boxes(table: Any, suffix: str) -> list[F64]:
         except (TypeError, ValueError):
             raise InputError(f"Column {name + suffix!r} is not numeric. Give numbers.") from None
 
-    with np.errstate(invalid="ignore"):
-        if "yaw" + suffix in names:
-            yaw_rad = column("yaw")
-            heading = [np.cos(yaw_rad), np.sin(yaw_rad)]
-        else:
-            norm = np.hypot(column("hx"), column("hy"))
-            heading = [column("hx") / norm, column("hy") / norm]
+    heading = [column("yaw")] if "yaw" + suffix in names else [column("hx"), column("hy")]
     sizes = [column("length"), column("width")]
     for name, size_m in zip(("length", "width"), sizes):
         if (size_m < 0).any():
@@ -127,4 +140,4 @@ def _boxes(table: Any, suffix: str) -> list[F64]:
                 f"Column {name + suffix!r} is negative in row {np.argmax(size_m < 0)}. "
                 "Give sizes in metres."
             )
-    return [*map(column, ("x", "y", "vx", "vy")), *heading, *sizes]
+    return [*map(column, ("x", "y", "vx", "vy")), *sizes, *heading]
