@@ -1,6 +1,7 @@
 """nuScenes' tables, maps and sensor files, for `fuzzing.py`."""
 
 import contextlib
+import math
 
 from fuzz_readers import ONE, first, reader, tables
 from map_questions import odd_map, write_map
@@ -12,6 +13,7 @@ from roadtest.compat.nuscenes import NuScenes
 from roadtest.compat.nuscenes.can_bus.can_bus_api import NuScenesCanBus
 from roadtest.compat.nuscenes.eval.common import loaders
 from roadtest.compat.nuscenes.eval.detection.data_classes import DetectionBox
+from roadtest.compat.nuscenes.eval.prediction.config import load_prediction_config
 from roadtest.compat.nuscenes.map_expansion.map_api import NuScenesMap
 from roadtest.formats.nuscenes.inventory import take_inventory
 from roadtest.formats.nuscenes.splits import find_splits
@@ -103,7 +105,9 @@ def drop_in(folder):
 @reader
 def drop_in_results(folder):
     nusc = NuScenes(VERSION, write_rig(folder), verbose=False)
-    box = DetectionBox("sample-0", (45, 37, 0), (1, 2, 1), (1, 0, 0, 0), detection_score=0.5)
+    box = DetectionBox(
+        "sample-0", (45, 37, 0), (1, 2, 1), (1, 0, 0, 0), (math.nan, 0), detection_score=0.5
+    )
     path = dump({"meta": {}, "results": {"sample-0": [box.serialize()] * 2}}, folder / "a.json")
 
     def call(path, out):
@@ -145,4 +149,18 @@ def split_lists(folder):
     files = [dump({"own": [SCENE]}, store.path("splits")), dump([SCENE], folder / "list.json")]
     files.append(folder / "list.txt")
     files[2].write_text(f"{SCENE}\nsample-1, sample-2\n")
-    return files, lambda path, out: find_splits([store], "own" if path == files[0] else path)
+    nusc = NuScenes(VERSION, folder, verbose=False)
+
+    def call(path, out):
+        if path == files[0]:
+            loaders.get_samples_of_custom_split("own", nusc)
+        find_splits([store], "own" if path == files[0] else path)
+
+    return files, call
+
+
+@reader
+def prediction_config(folder):
+    content = {"name": "MinADEK", "k_to_report": [1, 5], "aggregators": [{"name": "RowMean"}]}
+    path = dump({"seconds": 6, "metrics": [content]}, folder / "config.json")
+    return [path], lambda path, out: load_prediction_config(None, str(path))

@@ -1,6 +1,7 @@
 """The limits of nuScenes' readers, and what fuzzing them found."""
 
 import json
+import math
 import struct
 import zlib
 
@@ -83,6 +84,13 @@ def test_results_that_are_nested_too_deep(tmp_path):
     (tmp_path / "a.json").write_text('{"meta": ' + "[" * 100_000)
     with refused_quickly(r"a\.json: values are nested"):
         load_prediction(tmp_path / "a.json", 500, DetectionBox)
+
+
+def test_nan_is_a_number_and_also_text(tmp_path):
+    box = DetectionBox("NaN", velocity=(math.nan, 1.0))
+    path = dump({"meta": {"NaN": "NaN"}, "results": {"NaN": [box.serialize()]}}, tmp_path / "a")
+    boxes, meta = load_prediction(path, 500, DetectionBox)
+    assert (boxes.boxes, meta) == ({"NaN": [box]}, {"NaN": "NaN"})
 
 
 def test_the_limit_on_a_map_s_lanes(tmp_path):

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import gc
 import io
 import lzma
 import mmap
@@ -23,6 +22,7 @@ from typing import IO, Any, TypeVar
 import numpy as np
 
 from roadtest.base.arrays import Array, with_sound_text
+from roadtest.base.collector import uncollected
 from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import reading, refuse_lfs_pointer
 from roadtest.formats.pickle_opcodes import check_sizes
@@ -157,18 +157,6 @@ def _unpickled(file: IO[bytes], path: Path, names: Names, ids: list[Holder]) -> 
         return _Unpickler(file, path, names, ids, text=False).load()
     file.seek(start)
     return _Unpickler(file, path, names, ids, text=True).load()
-
-
-@contextlib.contextmanager
-def uncollected() -> Iterator[None]:
-    """For as long as a pickle's content lives: looking through it takes as long as reading it."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 @contextlib.contextmanager

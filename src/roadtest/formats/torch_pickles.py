@@ -20,6 +20,7 @@ from typing import IO, Any
 import numpy as np
 
 from roadtest.base.arrays import Array
+from roadtest.base.collector import uncollected
 from roadtest.base.errors import InputError
 from roadtest.base.files import read_head, reading
 from roadtest.formats import pickles
@@ -171,7 +172,7 @@ def is_pickle(path: Path) -> bool:
 def saved(path: Path) -> Iterator[Saved]:
     """The file's content. Its tensors can be decoded until the block ends."""
     zipped = read_head(path).startswith(_ZIP)
-    with pickles.uncollected(), reading(path), path.open("rb") as file:
+    with uncollected(), reading(path), path.open("rb") as file:
         _check_size(path, path.stat().st_size)
         with _expecting_whole(path):
             content, storages = _zipped(file, path) if zipped else _plain_or_old(file, path)

@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 
 from roadtest.base.arrays import F64, I32, I64, Array, Mask, group_of_rows, starts_of
+from roadtest.base.collector import uncollected
 from roadtest.base.errors import InputError
 from roadtest.benchmarks.boxes_2d.inputs import Placed, mask_areas
 from roadtest.formats.coco_scoring import Truth
 from roadtest.formats.json_columns import float_column
-from roadtest.formats.pickles import uncollected
 from roadtest.metrics.coco import IOUS, MOST_DETECTIONS, SIZES, curves
 
 Kind = Literal["box", "mask"]

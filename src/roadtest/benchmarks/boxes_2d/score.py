@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from roadtest.base.collector import uncollected
 from roadtest.base.errors import InputError, counted
 from roadtest.base.files import PathLike, user_path
 from roadtest.benchmarks.boxes_2d.evaluation import Evaluation, Kind, evaluator
 from roadtest.benchmarks.boxes_2d.inputs import Placed, open_truth, placed, sort_by_id
 from roadtest.benchmarks.boxes_2d.run import Boxes2DRun
 from roadtest.formats.coco_scoring import Detection, Truth, detections_of, read_detections
-from roadtest.formats.pickles import uncollected
 from roadtest.model.finding import Finding
 
 if TYPE_CHECKING:

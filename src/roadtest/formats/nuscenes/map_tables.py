@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 
 from roadtest.base.arrays import F64, I64, Array, group_of_rows, ranges, starts_of
+from roadtest.base.collector import uncollected
 from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import check_size, reading
 from roadtest.formats.lenient_json import decoded
@@ -108,11 +109,14 @@ def arcs_of(paths: Sequence[Mapping[str, Any]]) -> Arcs:
     )
 
 
+@uncollected()
 def read_columns(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     """The facts and arrays of a bundle. Each part of the file is among them, as JSON."""
     file = _File(path)
     facts: dict[str, Any] = {"parts": list(file.parts), "ids": {}}
-    arrays = {f"json.{name}": np.frombuffer(part, np.uint8) for name, part in file.parts.items()}
+    arrays: dict[str, Array] = {
+        f"json.{name}": np.frombuffer(part, np.uint8) for name, part in file.parts.items()
+    }
     row_of: dict[str, dict[Any, int]] = {}
     for kind in ("polygon", "line"):
         tokens, shapes, arrays[f"{kind}.nodes"] = file.geometry(kind)

@@ -37,7 +37,11 @@ class Split:
 def named_splits(store: Store) -> list[Split]:
     """Every split that has a name and a sample here, the official ones first."""
     official = [name for name, ending in VERSION_OF.items() if store.version.endswith(ending)]
-    own = [name for name, listed in _own_splits(store).items() if _is_list_of_names(listed)]
+    own = [
+        name
+        for name, listed in own_splits(store.path("splits")).items()
+        if is_list_of_names(listed)
+    ]
     own = [name for name in own if name not in VERSION_OF]
     splits = [_named(store, name) for name in dict.fromkeys([*official, *own, "all"])]
     return [split for split in splits if split.samples]
@@ -101,7 +105,7 @@ def _resolve(store: Store, wanted: PathLike | list[str]) -> Split:
     if isinstance(wanted, list):
         split = _listed(store, "custom", wanted, "The split")
     elif isinstance(wanted, str) and (
-        wanted in VERSION_OF or wanted in ("all", *_own_splits(store))
+        wanted in VERSION_OF or wanted in ("all", *own_splits(store.path("splits")))
     ):
         split = _named(store, wanted)
     # Unlike `Path.is_file`, `isfile` takes text of any length.
@@ -120,11 +124,11 @@ def _resolve(store: Store, wanted: PathLike | list[str]) -> Split:
 
 def _named(store: Store, name: str) -> Split:
     store.prepare(SPLIT_NEEDS)
-    own = {} if name in VERSION_OF else _own_splits(store)
+    own = {} if name in VERSION_OF else own_splits(store.path("splits"))
     if name == "all" and name not in own:
         return _of_rows(store, name, np.arange(store.count("sample")))
     scenes = own[name] if name in own else official_scenes(name)
-    if name in own and not _is_list_of_names(scenes):
+    if name in own and not is_list_of_names(scenes):
         raise InputError(
             f"{store.path('splits')}: {name!r} is {shortened(repr(scenes))}. "
             "Give a list of scene names."
@@ -187,13 +191,12 @@ def _of_rows(
     return Split(store, name, rows, samples, built_in, absent)
 
 
-def _is_list_of_names(value: object) -> bool:
+def is_list_of_names(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(name, str) for name in value)
 
 
-def _own_splits(store: Store) -> dict[str, Any]:
+def own_splits(path: Path) -> dict[str, Any]:
     """As in the devkit, an entry has to be a split only if it is asked for."""
-    path = store.path("splits")
     try:
         text = read_small_text(path) if path.exists() else "{}"
         return msgspec.json.decode(text, type=dict[str, Any])

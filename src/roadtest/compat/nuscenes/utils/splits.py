@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Any
 
-from roadtest.base.errors import InputError, some_of
-from roadtest.base.files import read_small_text
+from roadtest.base.errors import some_of
 from roadtest.compat.errors import UsageError
 from roadtest.formats.nuscenes.official_splits import VERSION_OF, official_scenes
+from roadtest.formats.nuscenes.splits import is_list_of_names, own_splits
 
 train = official_scenes("train")
 val = official_scenes("val")
@@ -50,15 +49,11 @@ def get_scenes_of_split(split_name: str, nusc: Any, verbose: bool = False) -> li
 
 def get_scenes_of_custom_split(split_name: str, nusc: Any) -> list[str]:
     path = Path(_get_custom_splits_file_path(nusc))
-    try:
-        splits = json.loads(read_small_text(path))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"{path}: this is not JSON ({error}). Correct it.") from None
-    names = list(splits) if isinstance(splits, dict) else []
-    if split_name not in names or not isinstance(splits[split_name], list):
+    splits = own_splits(path)
+    if not is_list_of_names(splits.get(split_name)):
         raise UsageError(
             f"{path} has no list of scene names under {split_name!r}. "
-            f"Add one, or choose from: {some_of([*names, *VERSION_OF], 20)}."
+            f"Add one, or choose from: {some_of([*splits, *VERSION_OF], 20)}."
         )
     return list(splits[split_name])
 

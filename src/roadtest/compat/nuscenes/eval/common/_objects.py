@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from roadtest.base.arrays import F64, I32, positions_in
-from roadtest.compat.nuscenes.eval.common.data_classes import EvalBoxes, collector_paused
+from roadtest.base.collector import uncollected
+from roadtest.compat.nuscenes.eval.common.data_classes import EvalBoxes
 from roadtest.model.boxes import Boxes
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def as_objects(boxes: Boxes, box_cls: Any, *, true: bool, ego_m: F64 | None = No
 
     rows: Any = np.ndarray.tolist if true else tuples
     task, made = "tracking" if is_tracking(box_cls) else "detection", EvalBoxes()
-    with collector_paused():
+    with uncollected():
         fields = {
             "sample_token": named(boxes.sample, boxes.samples),
             "translation": rows(boxes.center_m),

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import abc
-import contextlib
 import copy
-import gc
 import itertools
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from roadtest.base.collector import uncollected
 from roadtest.compat.errors import UsageError
 
 EvalBoxType = Any
@@ -136,7 +135,7 @@ class EvalBoxes:
 
     def __deepcopy__(self: _Self, memo: dict[int, Any]) -> _Self:
         twin = memo[id(self)] = copy.copy(self)
-        with collector_paused():
+        with uncollected():
             every = self.all
             plain = set(filter(_copies_plainly, set(map(type, every))))
             for box in every:
@@ -164,7 +163,7 @@ class EvalBoxes:
         cls: type[_Self], content: Mapping[str, Iterable[Mapping[str, Any]]], box_cls: Any
     ) -> _Self:
         made = cls()
-        with collector_paused():
+        with uncollected():
             for token in content:
                 made.add_boxes(token, list(map(box_cls.deserialize, content[token])))
         return made
@@ -184,18 +183,6 @@ class MetricData(abc.ABC):
 def shared(name: Any) -> Any:
     """One string for all boxes with this name, so that a pass over them stays in the cache."""
     return sys.intern(name) if type(name) is str else name
-
-
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Making a million objects would otherwise spend most of its time looking for cycles."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _copies_plainly(kind: type) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from roadtest.base.collector import uncollected
 from roadtest.base.errors import InputError, counted, shortened, some_of
 from roadtest.base.files import PathLike, reading, user_path
 from roadtest.benchmarks.detection.filters import RACK_CATEGORY, Surroundings, removal_reasons
@@ -24,10 +25,11 @@ from roadtest.compat.nuscenes.eval.common._dataset import (
     truth_store_of,
 )
 from roadtest.compat.nuscenes.eval.common._objects import as_objects, is_tracking, vectors
-from roadtest.compat.nuscenes.eval.common.data_classes import EvalBoxes, collector_paused
+from roadtest.compat.nuscenes.eval.common.data_classes import EvalBoxes
 from roadtest.compat.nuscenes.eval.detection.utils import category_to_detection_name
 from roadtest.compat.nuscenes.eval.tracking.utils import category_to_tracking_name
 from roadtest.compat.nuscenes.utils import splits
+from roadtest.formats.json_columns import with_nan, without_nan
 from roadtest.formats.json_pieces import Document, too_deep
 from roadtest.formats.nuscenes.annotations import lidar_poses, read_annotations
 from roadtest.model.boxes import Boxes
@@ -36,7 +38,7 @@ _CYCLES = ("bicycle", "motorcycle")
 
 
 class _ResultFile(msgspec.Struct):
-    meta: Any
+    meta: msgspec.Raw
     results: dict[str, msgspec.Raw]
 
 
@@ -58,7 +60,7 @@ def load_prediction_of_sample_tokens(
 ) -> tuple[EvalBoxes, dict[str, Any]]:
     """`load_prediction` for some samples, in their order."""
     boxes = EvalBoxes()
-    with collector_paused():
+    with uncollected():
         results, meta = _read(result_path)
         for token in results if sample_tokens is None else dict.fromkeys(sample_tokens):
             where = f"{result_path}: results[{shortened(token)!r}]"
@@ -84,9 +86,10 @@ def _read(result_path: PathLike) -> tuple[dict[str, Any], Any]:
     with reading(path):
         text = path.read_bytes()
     try:
-        file = msgspec.json.decode(text, type=_ResultFile)
-        return file.results, file.meta
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # A bare NaN is enough.
+        file = msgspec.json.decode(without_nan(text), type=_ResultFile)
+        results = {with_nan(token.encode()).decode(): raw for token, raw in file.results.items()}
+        return results, _decoded(file.meta, path)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         content = _decoded(text, path)
     if not (isinstance(content, dict) and isinstance(content.get("results"), dict)):
         raise UsageError(f'{path} has no "results". Write "results": {{sample token: [box, ...]}}.')
@@ -98,10 +101,11 @@ def _read(result_path: PathLike) -> tuple[dict[str, Any], Any]:
 
 
 def _decoded(text: bytes | msgspec.Raw, path: PathLike) -> Any:
+    text = with_nan(bytes(text))
     try:
         with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
             return msgspec.json.decode(text)
-        return Document(user_path(path), bytes(text), 0, len(text), True, True, False).load()
+        return Document(user_path(path), text, 0, len(text), True, True, False).load()
     except RecursionError:
         raise too_deep(user_path(path)) from None
 
@@ -153,7 +157,7 @@ def add_center_dist(nusc: Any, eval_boxes: EvalBoxes) -> EvalBoxes:
     """Set each box's `ego_translation`, from the ego pose at its sample's lidar key frame."""
     store, tokens = store_of(nusc), eval_boxes.sample_tokens
     ego_m = lidar_poses(store, sample_rows(store, tokens))[0].translation_m
-    with collector_paused():
+    with uncollected():
         for token, (ego_x, ego_y, ego_z) in zip(tokens, ego_m.tolist()):
             for box in eval_boxes[token]:
                 x, y, z = box.translation

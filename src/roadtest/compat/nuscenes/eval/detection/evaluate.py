@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from roadtest.base.collector import uncollected
 from roadtest.base.errors import InputError, some_of
 from roadtest.base.files import PathLike
 from roadtest.benchmarks.detection.protocol import (
@@ -27,7 +28,7 @@ from roadtest.compat.nuscenes.eval.common._bases import is_center_distance
 from roadtest.compat.nuscenes.eval.common._dataset import samples_of_split, truth_store_of
 from roadtest.compat.nuscenes.eval.common._objects import kept_objects
 from roadtest.compat.nuscenes.eval.common.config import config_factory
-from roadtest.compat.nuscenes.eval.common.data_classes import EvalBoxes, collector_paused
+from roadtest.compat.nuscenes.eval.common.data_classes import EvalBoxes
 from roadtest.compat.nuscenes.eval.common.loaders import (
     add_center_dist,
     filter_eval_boxes,
@@ -127,7 +128,7 @@ class DetectionEval:
         metrics.add_runtime(time.perf_counter() - started + (self._run.seconds if self._run else 0))
         return metrics, md_list
 
-    @collector_paused()
+    @uncollected()
     def render(self, metrics: DetectionMetrics, md_list: DetectionMetricDataList) -> None:
         """Draw the curves into `plot_dir`."""
         if self.verbose:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import read_small_text
 from roadtest.benchmarks.forecast.protocol import NUSCENES
 from roadtest.compat.nuscenes.eval.prediction import metrics as kinds
@@ -32,7 +33,14 @@ class PredictionConfig:
 def load_prediction_config(helper: Any, config_name: str = _OFFICIAL) -> PredictionConfig:
     """Any other name is a path."""
     if config_name != _OFFICIAL:
-        return PredictionConfig.deserialize(json.loads(read_small_text(Path(config_name))), helper)
+        text = read_small_text(Path(config_name))
+        try:
+            return PredictionConfig.deserialize(json.loads(text), helper)
+        except (LookupError, RecursionError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{config_name}: this is no configuration ({shortened(repr(error))}). Write what "
+                "PredictionConfig.serialize gives."
+            ) from None
     how = list(NUSCENES.counts), [kinds.RowMean()]
     errors = kinds.MinFDEK(*how), kinds.MinADEK(*how), kinds.MissRateTopK(*how, tolerance=2)
     return PredictionConfig([*errors, kinds.OffRoadRate(helper, how[1])])

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from roadtest.base.collector import uncollected
 from roadtest.base.files import PathLike
 from roadtest.benchmarks.tracking.evaluation import ClassResult
 from roadtest.benchmarks.tracking.protocol import OFFICIAL_NAME, TrackingProtocol
@@ -18,7 +19,6 @@ from roadtest.compat.nuscenes.eval.common import _evaluator
 from roadtest.compat.nuscenes.eval.common._dataset import samples_of_split, truth_store_of
 from roadtest.compat.nuscenes.eval.common._objects import kept_objects
 from roadtest.compat.nuscenes.eval.common.config import config_factory
-from roadtest.compat.nuscenes.eval.common.data_classes import collector_paused
 from roadtest.compat.nuscenes.eval.tracking.algo import (
     TrackingEvaluation,
     metric_data,
@@ -105,7 +105,7 @@ class TrackingEval:
         metrics.add_runtime(time.perf_counter() - started + (self._run.seconds if self._run else 0))
         return metrics, md_list
 
-    @collector_paused()
+    @uncollected()
     def render(self, md_list: TrackingMetricDataList) -> None:
         """Draw the curves into `plot_dir`."""
         if self.verbose:
