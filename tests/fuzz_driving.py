@@ -1,20 +1,178 @@
 """NAVSIM's and nuPlan's files, for `fuzzing.py`."""
 
-from fuzz_readers import copies, first, reader
+import json
+import lzma
+import shutil
+
+import numpy as np
+import yaml
+from driving_support import editable, writable
+from fuzz_readers import ONE, copies, first, pickled, reader
 from support import CASES, unpack
 
-from roadtest.formats.navsim.metric_cache import read_metric_cache
-from roadtest.formats.nuplan_map import read_map
-from roadtest.selftest.tasks import INPUTS
+import roadtest
+from roadtest.formats import pickles
+from roadtest.formats.navsim.logs import logged_recordings
+from roadtest.formats.navsim.split import read_split
+
+CASE = CASES / "navsim"
+CACHE, SUBMISSION = CASE / "metric_cache", CASE / "submission.pkl"
+SPLIT = CASE / "config/train_test_split/two_stage.yaml"
+TOKEN = "bad055f2d5464b9d"
+PLANS = np.arange(1, 9)[:, None] * np.array([[[4.0, 0, 0]], [[6, 0.5, 0.05]]])
 
 
-@reader
-def geopackage(folder):
-    (path,) = first(unpack(INPUTS, folder, "cuts"), "map.gpkg")
-    return [path], lambda path, out: read_map(path)
+def outline(value):
+    """As JSON, so that any field of a pickle of nuPlan's classes can be changed."""
+    if isinstance(value, (pickles.Call, pickles.Instance)):
+        name, content = vars(value).values()
+        return outline(content if isinstance(content, dict) else {"()": content}) | {"of": name}
+    if isinstance(value, np.ndarray):
+        return {"array": value.tolist()}
+    if isinstance(value, dict):
+        return {key: outline(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return list(map(outline, value))
+    return {"hex": value.hex()} if isinstance(value, bytes) else value
+
+
+def _filled(fields):
+    if "of" in fields:
+        name = str(fields.pop("of"))
+        return (
+            pickles.Call(name, (*fields["()"],))
+            if "()" in fields
+            else pickles.Instance(name, fields)
+        )
+    if "array" in fields:
+        return np.array(fields["array"])
+    return bytes.fromhex(fields["hex"]) if "hex" in fields else fields
+
+
+def outlined(content, pickle, call):
+    """A target whose file is the outline of that pickle, which is written from it."""
+    path = pickle.with_suffix(".json")
+    path.write_text(json.dumps(outline(writable(content))))
+
+    def rewritten(path, out):
+        try:
+            with pickle.open("wb") as file:
+                pickles.dump(json.loads(path.read_text(), object_hook=_filled), file)
+        except (ValueError, TypeError, RecursionError):
+            return None
+        return call(pickle, out)
+
+    return [path], rewritten
+
+
+def packed(path):
+    """Then only its bytes are changed, which needs none of its classes."""
+    path.write_bytes(lzma.compress(path.read_bytes(), preset=0))
+    return path
+
+
+def _scoring(folder, path, out):
+    for traffic in ("replay", "reactive"):
+        options = {"traffic": traffic, "maps": folder / "maps", "details": True}
+        roadtest.score_plans(folder / "cache", [TOKEN], PLANS[None], **options, **ONE)
+    return roadtest.score_driving({TOKEN: PLANS[0]}, folder / "cache", **ONE)
+
+
+def _one_scene(folder):
+    (scene := unpack(CASE, folder, "inputs") / "cache/log/unknown" / TOKEN).mkdir(parents=True)
+    return copies(scene, *first(CACHE, f"{TOKEN}/*.pkl"))[0]
 
 
 @reader
 def metric_cache(folder):
-    (path,) = copies(folder, *first(CASES / "navsim/metric_cache", "*.pkl"))
-    return [path], lambda path, out: read_metric_cache(path, "token", "log")
+    return [_one_scene(folder)], lambda path, out: _scoring(folder, path, out)
+
+
+@reader
+def metric_cache_fields(folder):
+    cache = editable(path := _one_scene(folder))
+    del cache.past_detections_tracks, cache.future_tracked_objects
+    del cache.observation._detections_tracks
+    return outlined(cache, path, lambda path, out: _scoring(folder, path, out))
+
+
+def _driving(folder):
+    split = read_split(SPLIT)
+    for planner, traffic in [("pdm", "replay"), ("idm", "nuplan"), ("human", "reactive")]:
+        mode = "open-loop" if planner == "human" else "closed-loop"
+        options = {"traffic": traffic, "seconds": 4, "scenes": 1, "split": split.path}
+        roadtest.drive(folder, planner, mode, **options, **ONE)
+    list(logged_recordings(folder))
+
+
+@reader
+def geopackage(folder):
+    return first(unpack(CASE, folder, "inputs"), "map.gpkg"), lambda path, out: _driving(folder)
+
+
+@reader
+def navsim_log(folder):
+    """Cut to the split's frames, so that most changes fall on what is driven."""
+    (path,) = first(unpack(CASE, folder, "inputs"), "2021*.pkl")
+    frames = editable(path)
+    now = [frame["token"] for frame in frames].index(TOKEN)
+    return [pickled(frames[now - 4 : now + 10], path)], lambda path, out: _driving(folder)
+
+
+@reader
+def second_stage_scene(folder):
+    (path,) = first(unpack(CASE, folder, "inputs"), "synthetic_scene_pickles/*")
+    agent = roadtest.IdmPlanner()
+    return outlined(
+        editable(path),
+        path,
+        lambda path, out: roadtest.drive(folder, agent, "pseudo", split=SPLIT, **ONE).score,
+    )
+
+
+def _submitted(path, out):
+    return roadtest.score_driving(path, CACHE, split=SPLIT, traffic="replay", **ONE)
+
+
+@reader
+def navsim_submission(folder):
+    tokens = read_split(SPLIT).groups[0].tokens
+    np.savez(folder / "plans.npz", tokens=tokens, poses=PLANS[[0, 1] * 3], step_s=0.5)
+    return [packed(*copies(folder, SUBMISSION)), folder / "plans.npz"], _submitted
+
+
+@reader
+def navsim_submission_fields(folder):
+    return outlined(editable(SUBMISSION), folder / "plans.pkl", _submitted)
+
+
+@reader
+def navsim_split(folder):
+    """JSON is YAML too."""
+    text = SPLIT.read_text()
+    files = [unpack(CASE, folder, "inputs") / f"split.{kind}" for kind in ("yaml", "txt", "json")]
+    for path, content in zip(files, [text, text, json.dumps(yaml.safe_load(text))]):
+        path.write_text(content)
+
+    def call(path, out):
+        roadtest.label(PLANS, folder, out, split=path, **ONE)
+        roadtest.score_driving(SUBMISSION, folder, split=path, traffic="replay", **ONE)
+        shutil.rmtree(out)
+
+    return files, call
+
+
+@reader
+def vocabulary(folder):
+    np.save(path := folder / "plans.npy", PLANS)
+
+    def call(path, out):
+        roadtest.label(path, CACHE, out / "labels.pkl", split=SPLIT, **ONE)
+
+    return [path], call
+
+
+@reader
+def labels(folder):
+    roadtest.label(PLANS, CACHE, folder, **ONE)
+    return first(folder, "*.json", "*.npz"), lambda path, out: dict(roadtest.Labels(folder))

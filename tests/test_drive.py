@@ -219,6 +219,7 @@ def test_a_planner_of_ones_own_on_the_command_line(drone, tmp_path):
         ({"mode": "pseudo", "traffic": "nuplan"}, "is for closed loop"),
         ({"drivers": "ego"}, "no scene to drive. Left out: no ego"),
         ({"seconds": 1}, "Give 4 to 100"),
+        ({"seconds": 1e9}, "Give 4 to 100"),
     ],
 )
 def test_wrong_options(drone, options, words):

@@ -179,7 +179,11 @@ def test_closeness_is_the_worst_moment_and_half_of_all_moments():
 
 @pytest.mark.parametrize(
     "settings",
-    [{"speed_shares": ()}, {"speed_shares": (0, 1)}, {"headway_s": -1}, {"offsets_m": (np.nan,)}],
+    [
+        *({"speed_shares": shares} for shares in [(), (0, 1), (1,) * 334]),
+        {"headway_s": -1},
+        {"offsets_m": (np.nan,)},
+    ],
 )
 def test_settings_that_make_no_sense_are_refused(settings):
     with pytest.raises(InputError, match="PDM"):

@@ -5,14 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from roadtest.benchmarks.drive.comparison import CLOSED_LOOP, PlannerComparison
 from roadtest.benchmarks.drive.loops import ClosedLoopRun
 from roadtest.benchmarks.driving.run import DrivingRun
 from roadtest.report import closed_loop, driving
-from roadtest.report.player.reel import Library
-from roadtest.report.player.stages import Stages
 from roadtest.report.text import aligned, number
 
 _MODES = {"open-loop": "Open loop", "pseudo": "Pseudo-simulation", CLOSED_LOOP: "Closed loop"}
@@ -38,10 +35,6 @@ def section(run: PlannerComparison) -> dict[str, Any]:
         "tables": [{**block, "note": " ".join(block["lines"])} for block in _blocks(run)],
     }
     return content | ({"charts": [_chart(run, m) for m in run.correlations]} if _fits(run) else {})
-
-
-def library(run: PlannerComparison, items: pl.DataFrame, stages: Stages) -> Library:
-    return closed_loop.replay_library(_of_type(run, CLOSED_LOOP, ClosedLoopRun))
 
 
 def _of_type(run: PlannerComparison, mode: str, kind: type) -> dict[str, Any]:

@@ -80,9 +80,9 @@ def choose_scope(
     skip = "Or score the rest with --missing skip, which is then not the benchmark's number."
     if not tokens:
         raise InputError(
-            f"No {'whole group' if groups else 'scene'} of {of} has both a plan and a cache. "
-            f"The plans are for {some_of(list(planned))}; {scenes.folder} has "
-            f"{some_of(list(scenes))}. Are they of the same split?"
+            f"No {'whole group' if groups else 'scene'} of {split.path if split else of} has both "
+            f"a plan and a cache. {file or 'The submission'} has {some_of(list(planned))}; "
+            f"{scenes.folder} has {some_of(list(scenes))}. Are they of the same split?"
         )
     if without_plan:
         amount = counted(len(without_plan), "scene")

@@ -7,8 +7,9 @@ import glob
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
 from roadtest.base.arrays import Array
@@ -30,13 +31,22 @@ FORMAT = 1
 MANIFEST, VOCABULARY = "labels.json", "labelled-vocabulary.npy"
 
 
+class _Needed(msgspec.Struct):
+    """Of a manifest, to find a scene's labels."""
+
+    tokens: list[str]
+    plans: int
+    shard_scenes: Annotated[int, msgspec.Meta(gt=0)]
+
+
 class Labels(Mapping[str, dict[str, Array]]):
     """Each token's (K,) scores, from a folder that `roadtest label` wrote."""
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = user_path(folder)
         self.settings = read_manifest(self.folder)
-        self._row = {token: row for row, token in enumerate(self.settings.pop("tokens"))}
+        self._tokens = self.settings.pop("tokens")
+        self._row = {token: row for row, token in enumerate(self._tokens)}
         self._held: tuple[int, dict[str, Array]] = -1, {}
 
     def __len__(self) -> int:
@@ -58,8 +68,18 @@ class Labels(Mapping[str, dict[str, Array]]):
                     f"{self.folder}: scene {token} is not labelled yet. "
                     "Run the same `roadtest label` again to finish."
                 )
-            held = self._held = shard, read_npz(path, "Remove it and label again, which resumes.")
-        return {name: values[row].copy() for name, values in held[1].items() if name != "tokens"}
+            held = self._held = shard, self._read_shard(path, shard)
+        return {name: values[row].copy() for name, values in held[1].items()}
+
+    def _read_shard(self, path: Path, shard: int) -> dict[str, Array]:
+        remedy, size = "Remove it and label again, which resumes.", self.settings["shard_scenes"]
+        arrays, wanted = read_npz(path, remedy), self._tokens[shard * size : (shard + 1) * size]
+        shape = len(wanted), self.settings["plans"]
+        if arrays.pop("tokens", np.empty(0)).tolist() != wanted or any(
+            values.shape != shape or values.dtype.kind != "f" for values in arrays.values()
+        ):
+            raise InputError(f"{path}: it does not hold the labels that {MANIFEST} lists. {remedy}")
+        return arrays
 
 
 @contextlib.contextmanager
@@ -98,8 +118,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     text = read_small_text(path)
     try:
         settings = dict(json.loads(text))
-        version = settings.pop("format")
-    except (ValueError, TypeError, KeyError, RecursionError):
+        if (version := settings.pop("format")) == FORMAT:
+            msgspec.convert(settings, _Needed)
+    except (ValueError, TypeError, KeyError, RecursionError, msgspec.ValidationError):
         raise InputError(f"{path}: `roadtest label` did not write this. Label again.") from None
     if version != FORMAT:
         raise InputError(f"{path}: its format is {version!r}, not {FORMAT}. Upgrade roadtest.")

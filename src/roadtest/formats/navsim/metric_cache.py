@@ -14,6 +14,7 @@ from roadtest.base.arrays import F64, I64, positions_in
 from roadtest.base.errors import InputError, shortened
 from roadtest.formats import pickles
 from roadtest.formats.navsim import names
+from roadtest.formats.navsim.poses import LEAST_STEP_S, MOST_STEP_S
 from roadtest.formats.pickles import array_of, items_of, number_of
 from roadtest.formats.wkb import read_corners, read_shapes
 from roadtest.geometry.shapes import Shapes
@@ -36,6 +37,7 @@ from roadtest.model.scenario import (
 STEPS = 40
 _MOST_TRACK_STEPS = 1 << 22
 FARTHEST_M = 1e9
+LATEST_US = 2**53  # Times pass through floats.
 _UNUSED = ("_detections_tracks", "past_detections_tracks", "future_tracked_objects")
 # Enums come by value or by name.
 KIND_CODES = {key: code for code, name in enumerate(KINDS) for key in (code, name.upper())}
@@ -82,7 +84,7 @@ def _scene(cache: Any, token: str, log: str) -> CachedScene:
     vehicle = Vehicle(front + rear, width, wheel_base, (front + rear) / 2 - rear)
     version = 2 if hasattr(cache, "past_human_trajectory") else 1
     place = getattr(cache, "map_parameters", None)
-    road_map = _road_map(cache.drivable_area_map, number_of(place.map_name) if place else "")
+    road_map = _road_map(cache.drivable_area_map, path_text(place.map_name) if place else "")
     route = set(map(number_of, cache.route_lane_ids))
     tracks, seen_now = _tracks(cache)
     reference = human = progress_m = None
@@ -122,11 +124,13 @@ def _scene(cache: Any, token: str, log: str) -> CachedScene:
 
 def _check(scenario: Scenario) -> None:
     tracks, human, reference = scenario.tracks, scenario.human, scenario.reference
+    seen = scenario.seen_now
     numbers: dict[str, Any] = {
         "the ego's state": scenario.ego,
         "the ego's history": scenario.history,
         "the vehicle's size": np.array(scenario.vehicle),
         "an object's size": tracks.size_lw_m,
+        "an object's pose now": None if seen is None else tracks.pose[0, seen],
         "the map": scenario.road_map.areas.points_m,
         "a red light": scenario.signals and scenario.signals.areas.points_m,
         "the centre line": scenario.center_line.points_m,
@@ -136,12 +140,14 @@ def _check(scenario: Scenario) -> None:
     for name, values in numbers.items():
         if values is not None and not (np.abs(values) < FARTHEST_M).all():
             raise ValueError(f"{name} is not finite")
-    if len(scenario.center_line.points_m) < 2 or (
-        human and not (human.pose.size and human.step_s > 0)
-    ):
-        raise ValueError("its centre line or the human's plan is empty")
-    if min(scenario.vehicle[:3]) <= 0:
-        raise ValueError("the vehicle has no size")
+    if len(scenario.center_line.points_m) < 2:
+        raise ValueError("its centre line is empty")
+    if human and not (human.pose.size and LEAST_STEP_S <= human.step_s <= MOST_STEP_S):
+        raise ValueError("the human's plan has no poses, or an absurd step")
+    if min(scenario.vehicle[:3]) <= 0 or (tracks.size_lw_m < 0).any():
+        raise ValueError("the vehicle has no size, or an object a negative one")
+    if abs(scenario.time_us) > LATEST_US:
+        raise ValueError("its time is not in microseconds")
 
 
 def path_text(value: Any) -> str:

@@ -12,7 +12,7 @@ from roadtest.base.errors import InputError, shortened
 FARTHEST = 1e8
 MOST_POSES = 10_000
 _USUAL_STEPS_S = {8: 0.5, 40: 0.1}
-_LEAST_STEP_S, _MOST_STEP_S = 1e-3, 10.0
+LEAST_STEP_S, MOST_STEP_S = 1e-3, 10.0
 
 
 def as_poses(value: Any, axes: str, what: str = "poses") -> Array:
@@ -45,7 +45,7 @@ def step_of(poses: Array, step_s: float | None, what: str = "poses") -> float:
             f"{what} has {count} poses to a plan, not 8 (at 0.5 s) or 40 (at 0.1 s). {hint}"
             "For any other number, give the seconds between them as step_s."
         )
-    if step_s is not None and not _LEAST_STEP_S <= step_s <= _MOST_STEP_S:
+    if step_s is not None and not LEAST_STEP_S <= step_s <= MOST_STEP_S:
         raise InputError(f"{what} has a step of {step_s} s. Give the seconds between poses.")
     return _USUAL_STEPS_S[count] if step_s is None else float(step_s)
 

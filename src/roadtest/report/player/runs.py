@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 # Of `roadtest.report`. Each has `library(run, items, stages)`.
 IN_REPORTS = {
     **dict.fromkeys(["detection", "av2_detection", "tracking"], "player.boxes"),
-    **{kind: kind for kind in ("driving", "closed_loop", "planners")},
+    "driving": "player.plans",
+    **dict.fromkeys(["closed_loop", "planners"], "player.drives"),
     **{kind: f"player.{kind}" for kind in ("open_loop", "vector_map")},
 }
 # These have pictures of their worst cases in the report, and are played only by `view`.

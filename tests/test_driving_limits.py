@@ -1,0 +1,62 @@
+"""The limits that the docs state, and what fuzzing found."""
+
+import json
+import lzma
+
+import numpy as np
+import pytest
+from support import refused_quickly
+
+import roadtest
+from roadtest import InputError
+from roadtest.formats.navsim.split import read_split
+
+STRAIGHT = np.arange(1, 9)[:, None] * np.array([4.0, 0, 0])
+
+
+def sparse(path, size):
+    with path.open("wb") as file:
+        file.truncate(size)
+    return path
+
+
+def test_files_over_a_gibibyte(small, tmp_path):
+    scenes, token, size = small.copy_of_cache(tmp_path), small.tokens[0], (1 << 30) + 1
+    with refused_quickly(r"metric_cache\.pkl: over the limit of 1024 MiB", megabytes=200):
+        scenes[sparse(scenes.path(token), size).parent.name]
+    with refused_quickly(r"plans\.pkl: over the limit of 1024 MiB", megabytes=200):
+        roadtest.score_driving(sparse(tmp_path / "plans.pkl", size), small.scenes)
+    with refused_quickly(r"plans\.npy: over the limit of 1024 MiB", megabytes=200):
+        roadtest.label(sparse(tmp_path / "plans.npy", size), small.scenes, tmp_path / "labels")
+
+
+def test_a_split_that_is_too_large_or_too_deep(tmp_path):
+    (tmp_path / "packed.xz").write_bytes(lzma.compress(bytes(1 << 20), preset=0) * 4096)
+    for path in (sparse(tmp_path / "plain.yaml", 4 << 30), tmp_path / "packed.xz"):
+        with refused_quickly(f"{path.name}: over the limit of 64 MiB", megabytes=400):
+            read_split(path)
+    (tmp_path / "deep.yaml").write_text("[" * 10_000_000)
+    with refused_quickly("nests over 20 deep"):
+        read_split(tmp_path / "deep.yaml")
+
+
+def test_a_plan_of_too_many_poses(small):
+    endless = np.broadcast_to(np.zeros(3), (1, 1, 10**9, 3))
+    with refused_quickly(r"shape \(1, 1, 1000000000, 3\)", megabytes=200):
+        roadtest.score_plans(small.scenes, small.tokens[:1], endless, step_s=0.001)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"tokens": None}, r"labels\.json: `roadtest label` did not write this"),
+        ({"shard_scenes": 0}, r"labels\.json: `roadtest label` did not write this"),
+        ({"tokens": ["other"]}, r"shard-000000\.npz: it does not hold the labels"),
+        ({"plans": 2}, r"shard-000000\.npz: it does not hold the labels"),
+    ],
+)
+def test_labels_that_do_not_fit_their_manifest(small, tmp_path, change, words):
+    path = roadtest.label(STRAIGHT[None], small.scenes, tmp_path) / "labels.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(InputError, match=words):
+        dict(roadtest.Labels(tmp_path))
