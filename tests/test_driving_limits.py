@@ -2,9 +2,12 @@
 
 import json
 import lzma
+import pickle
+import shutil
 
 import numpy as np
 import pytest
+from driving_support import editable, rewrite
 from support import refused_quickly
 
 import roadtest
@@ -60,3 +63,53 @@ def test_labels_that_do_not_fit_their_manifest(small, tmp_path, change, words):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(InputError, match=words):
         dict(roadtest.Labels(tmp_path))
+
+
+def first_seen(cache):
+    return cache.current_tracked_objects[0].tracked_objects.tracked_objects[0]
+
+
+@pytest.mark.parametrize(
+    ("holder", "field", "value", "words"),
+    [
+        (lambda cache: first_seen(cache)._box._center, "x", np.nan, "pose now is not finite"),
+        (lambda cache: first_seen(cache)._box, "_width", -2.0, "a negative one"),
+        (
+            lambda cache: cache.human_trajectory.trajectory_sampling,
+            "interval_length",
+            1e-300,
+            "step",
+        ),
+        (lambda cache: cache.map_parameters, "map_name", 7, "it lacks"),
+    ],
+)
+def test_a_cache_with_an_impossible_field(small, tmp_path, holder, field, value, words):
+    scenes, token = small.copy_of_cache(tmp_path), small.tokens[0]
+    rewrite(scenes.path(token), lambda cache: setattr(holder(cache), field, value))
+    with pytest.raises(InputError, match=rf"metric_cache\.pkl: .*{words}"):
+        scenes[token]
+
+
+@pytest.mark.parametrize(
+    ("field", "change", "words"),
+    [
+        ("log_name", lambda _: "\ud800", "can't encode"),
+        ("roadblock_ids", lambda _: np.frombuffer(b"\xff" * 4, "<U1"), "not text"),
+        ("timestamp", lambda time_us: time_us * 1000, "not in microseconds"),
+        ("anns", lambda seen: seen | {"gt_boxes": -seen["gt_boxes"]}, "negative size"),
+        ("map_location", lambda _: "x" * 300, "maps"),
+    ],
+)
+def test_a_log_with_an_impossible_field(small, tmp_path, field, change, words):
+    shutil.copytree(small.maps.parent, tmp_path, dirs_exist_ok=True)
+    (path,) = tmp_path.glob("navsim_logs/test/*.pkl")
+    frames = [frame | {field: change(frame[field])} for frame in editable(path)]
+    path.write_bytes(pickle.dumps(frames))
+    with pytest.raises(InputError, match=words):
+        roadtest.open_logs(tmp_path)[small.tokens[0]]
+
+
+def test_tokens_that_are_not_text(small, tmp_path):
+    np.savez(tmp_path / "plans.npz", tokens=["\ud800"], poses=[STRAIGHT])
+    with pytest.raises(InputError, match=r"plans\.npz: .* cannot be a token"):
+        roadtest.score_driving(tmp_path / "plans.npz", small.scenes)

@@ -56,7 +56,8 @@ def find_map(root: Path, location: str) -> Path:
     """The version that the index names, or else the only one."""
     location = _ALIASES.get(location, location)
     folder = root / Path(location).name
-    found = sorted(folder.glob("*/map.gpkg"))
+    with reading(root):
+        found = sorted(folder.glob("*/map.gpkg"))
     if len(found) > 1 and (root / INDEX).is_file():
         with contextlib.suppress(ValueError, LookupError, TypeError):
             version = json.loads(read_small_text(root / INDEX))[location]["version"]

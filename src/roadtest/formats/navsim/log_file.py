@@ -17,7 +17,14 @@ from roadtest.base.errors import InputError, shortened
 from roadtest.base.files import reading
 from roadtest.formats import pickles
 from roadtest.formats.navsim import names
-from roadtest.formats.navsim.metric_cache import FARTHEST_M, KIND_CODES, path_text, pose_of
+from roadtest.formats.navsim.metric_cache import (
+    FARTHEST_M,
+    KIND_CODES,
+    LATEST_US,
+    check_names,
+    path_text,
+    pose_of,
+)
 from roadtest.formats.pickles import array_of, items_of, number_of
 from roadtest.geometry.plane import placed
 from roadtest.model.episode import Camera, Sensing
@@ -139,14 +146,14 @@ def _log(content: Any) -> Log:
     frames = [_annotated(frame, state) for frame, state in zip(logged, ego)]
     if isinstance(content, dict):
         about = content["scene_metadata"]
-        place = about["log_name"], about["map_name"]
+        place = [about["log_name"], about["map_name"]]
         tokens[-1] = str(number_of(about["initial_token"]))
         lights = content["extended_traffic_light_data"] or []
         for at, seen in enumerate(content["extended_detections_tracks"] or []):
             frames.append(_extended(seen, lights[at].traffic_lights if at < len(lights) else []))
             time_us.append(time_us[-1] + FRAME_US)
     else:
-        place = (logged[0]["log_name"], logged[0]["map_location"]) if logged else ("", "")
+        place = [logged[0]["log_name"], logged[0]["map_location"]] if logged else ["", ""]
 
     routes = [_texts(frame["roadblock_ids"]) for frame in logged]
     box_start = starts_of([len(frame.box) for frame in frames])
@@ -154,12 +161,14 @@ def _log(content: Any) -> Log:
     kind = np.array([code for frame in frames for code in frame.kind], np.uint8)
     track, track_ids = coded([name for frame in frames for name in frame.tracks])
     box[kind >= FIRST_STATIC_KIND, 3:5] = 0
-    _check(tokens, np.array(time_us), ego, box_start, box)
+    place = [str(number_of(name)) for name in place]
+    check_names(place, tokens, track_ids)
+    _check(tokens, np.array(time_us, np.float64), ego, box_start, box)
     order = np.lexsort((kind.astype(np.int32), group_of_rows(box_start)))
     shown = [light for frame in frames for light in frame.lights]
     return Log(
-        str(number_of(place[0])),
-        str(number_of(place[1])),
+        place[0],
+        place[1],
         tokens,
         np.array(time_us, np.int64),
         ego,
@@ -176,16 +185,16 @@ def _log(content: Any) -> Log:
     )
 
 
-def _check(tokens: list[str], time_us: I64, ego: F64, box_start: I64, box: F64) -> None:
+def _check(tokens: list[str], time_us: F64, ego: F64, box_start: I64, box: F64) -> None:
     # A velocity may be unknown.
     placed_well = (np.abs(box[:, [0, 1, 2, 5, 6]]) < FARTHEST_M).all(axis=1)
+    frame = group_of_rows(box_start)
     faults = {
+        "has a time that is not in microseconds": np.flatnonzero(np.abs(time_us) > LATEST_US),
         "is no later than the one before": np.flatnonzero(np.diff(time_us) <= 0) + 1,
         "has an ego state that is not finite": np.flatnonzero(~(np.abs(ego) < FARTHEST_M).all(1)),
-        "has a box that is not finite": box_start.searchsorted(
-            np.flatnonzero(~placed_well), "right"
-        )
-        - 1,
+        "has a box that is not finite": frame[~placed_well],
+        "has a box of negative size": frame[(box[:, 5:] < 0).any(axis=1)],
     }
     for fault, frames in faults.items():
         if len(frames):

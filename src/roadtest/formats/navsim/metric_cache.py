@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -119,7 +120,15 @@ def _scene(cache: Any, token: str, log: str) -> CachedScene:
         reference_progress_m=progress_m,
     )
     _check(scenario)
-    return CachedScene(scenario, version, path_text(place.map_root) if place else None)
+    map_root, lit = place and path_text(place.map_root), scenario.signals
+    check_names([token, log, road_map.name, map_root or ""], tracks.ids, road_map.ids)
+    check_names(lit.ids if lit else ())
+    return CachedScene(scenario, version, map_root or None)
+
+
+def check_names(*lists: Iterable[str]) -> None:
+    """Raises if one is not text, or has half a character, which no table or page can hold."""
+    "".join(itertools.chain(*lists)).encode()
 
 
 def _check(scenario: Scenario) -> None:

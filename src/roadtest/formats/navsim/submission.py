@@ -87,6 +87,8 @@ def write_submission(
 def _checked(submission: Submission, place: str) -> Submission:
     if not submission:
         raise InputError(f"{place}there are no plans. Give one for each scene.")
+    if odd := [ascii(token) for token in submission if not token.isprintable()]:
+        raise InputError(f"{place}{some_of(odd)} cannot be a token. Give the scenes' own.")
     bad = {token: at for token, plan in submission.items() if (at := first_unusable(plan.pose))}
     if bad:
         token, at = next(iter(bad.items()))
