@@ -30,12 +30,12 @@ for _module in sorted(Path(__file__).parent.glob("fuzz_*.py")):
 
 def outcomes(name, folder, seeds):
     """For each seed "scored", "refused", or else what went wrong."""
-    inputs, out = folder / "inputs", folder / "out"
-    inputs.mkdir(parents=True)
+    inputs, out = folder / "inputs", folder / "deep/enough/for/out"  # For names such as ../../x.
+    for each in (inputs, out.parent):
+        each.mkdir(parents=True)
     files, call = READERS[name](inputs)
     for path in {path.suffix: path for path in files}.values():
         call(path, out)
-    before = set(inputs.rglob("*"))
     for seed in seeds:
         shutil.rmtree(out, ignore_errors=True)
         chance = random.Random(f"{name} {seed}")
@@ -44,9 +44,10 @@ def outcomes(name, folder, seeds):
         with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
             warnings.simplefilter("ignore")
             path.write_bytes(mutated(path.name, sound, chance))
+            before = _files_outside(out, folder)
             outcome = _outcome(call, path, out, inputs)
-        if stray := {*inputs.rglob("*"), *folder.iterdir()} - {*before, inputs, out}:
-            outcome = f"wrote {stray}"
+        if changed := before ^ _files_outside(out, folder):
+            outcome = f"wrote: {changed}"
         yield seed, path, outcome
         path.write_bytes(sound)
 
@@ -55,20 +56,38 @@ def harmful(name, folder, seeds):
     return [each for each in outcomes(name, folder, seeds) if each[2] not in ("scored", "refused")]
 
 
+def _files_outside(out, folder):
+    paths = (path for path in folder.rglob("*") if out not in (path, *path.parents))
+    return {(path, path.is_file() and path.stat().st_mtime_ns) for path in paths}
+
+
+def _from_a_kernel(error):
+    """A reader may turn numba's bounds check into a refusal, but users' runs have no such check."""
+    while error and error.args != ("index is out of bounds",):
+        error = error.__context__
+    return error
+
+
+def _places(error):
+    ours = [at for at in traceback.extract_tb(error.__traceback__) if "src" in at.filename]
+    places = " < ".join(f"{Path(at.filename).name}:{at.lineno}" for at in ours[:-4:-1])
+    return f"{places}: {error!a:.200}"
+
+
 def _outcome(call, path, out, inputs):
     try:
         with capped(seconds=60, megabytes=3000):  # An input may need kernels compiled.
             if hasattr(run := call(path, out), "official_files"):
                 save(run, out)
     except InputError as error:
+        if cause := _from_a_kernel(error):
+            return _places(cause)
         named = str(inputs) in str(error) or str(error).startswith("/")
         return "refused" if named else f"names no file: {error!a:.300}"
     except (KeyboardInterrupt, SystemExit):
         raise
     except BaseException as error:  # A panic in polars is no `Exception`.
-        ours = [at for at in traceback.extract_tb(error.__traceback__) if "src" in at.filename]
-        places = " < ".join(f"{Path(at.filename).name}:{at.lineno}" for at in ours[:-4:-1])
-        return f"{places}: {error!a:.200}"
+        return _places(error)
     return "scored"
 
 

@@ -11,9 +11,11 @@ import re
 import sqlite3
 import tempfile
 import zipfile
+import zlib
 from functools import partial
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -24,6 +26,9 @@ NUMBERS += [math.nan, math.inf, -math.inf]
 OTHERS = [None, True, "", "x", "7", "../../x", "\0", "\ud800", [], {}, [[]], [None], {"x": 1}]
 DTYPES = ["?", "i1", "u1", ">i4", "i8", "u8", "f2", ">f8", "c8", "U3", "S2", "O", "m8[s]", "i1,f4"]
 COLUMNS = [pl.String, pl.Int8, pl.Float32, pl.Boolean, pl.Binary, pl.Date, pl.List(pl.String)]
+_SQL = """( ) , ' " * - % || :: < = AND OR NOT IS NULL IN LIKE ~ '(' '%' TRUE -- /* ; class scene
+    score @::int @::date @[1] @.x abs(@) sum(@) count(*) first(@) unnest([1,2]) lag(@) round(@,-1)
+    substr(@,0,-1) left(@,9e9) [@] (@,@) columns('.*') "^.*$" OVER() INTERVAL"""
 _DEEP = "<deep>"
 
 
@@ -160,6 +165,23 @@ def _cells(data, random):
     return "".join(",".join(cells) + "\n" for cells in rows).encode()
 
 
+def _condition(data, random):
+    """Words of SQL, put in or in place of others."""
+    words = data.decode().split()
+    for _ in range(random.choice([1, 1, 2, 4])):
+        at = random.randrange(len(words) + 1)
+        word = random.choice([*_SQL.split() * 2, *map(str, NUMBERS), *words])
+        words[at : at + random.randrange(2)] = [word.replace("@", random.choice(words))]
+    return " ".join(words).encode()
+
+
+def _kept(data, random):
+    """A shard's results, with a checksum that fits. Their bytes change, but not their number."""
+    head, _, body = data.partition(b"\n")
+    body = msgspec.msgpack.encode([_bytes(it, random) for it in msgspec.msgpack.decode(body)])
+    return b"%b %d\n%b" % (head.rpartition(b" ")[0], zlib.crc32(body), body)
+
+
 def _words(data, random):
     """Of text, or of a header before binary data."""
     words = list(re.finditer(rb"[\w.-]+", data.split(b" binary\n")[0]))
@@ -196,6 +218,8 @@ _BY_SUFFIX = {
     **dict.fromkeys([".zip", ".npz", ".pt"], _zip),
     **dict.fromkeys([".osm", ".pcd", ".txt"], _words),
     ".json": _json,
+    ".sql": _condition,
+    ".result": _kept,
     ".pkl": _pickle,
     ".npy": _npy,
     ".gz": _gzip,

@@ -146,7 +146,7 @@ def _entries(
         ids = ids_of(examined.items) | frozenset(found.scenes)
         known = {other: entry.ids for other, entry in entries.items()} | {name: ids}
         check_coverage({other: runs[other] for other in known}, known)
-        values, whole = resampled(found, resamples, seed, run.workers), found.whole()
+        values, whole = resampled(found, resamples, seed, run.workers), examined.whole
         rest, slices = {}, {}
         if explained:
             rest = dict(zip(found.scenes, without_each(found, run.workers)[lead.key].tolist()))

@@ -36,10 +36,17 @@ class Examined:
 
     @cached_property
     def by_scene(self) -> ByScene:
-        found = by_scene_of(self.run, self.items)
         if folder_of(self.run):
-            self._check(found.whole())
-        return found
+            self._check(self.whole)
+        return self._by_scene
+
+    @cached_property
+    def whole(self) -> dict[str, float]:
+        return self._by_scene.whole()
+
+    @cached_property
+    def _by_scene(self) -> ByScene:
+        return by_scene_of(self.run, self.items)
 
     @cached_property
     def matched(self) -> Matched:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Optional, Union
@@ -92,19 +92,23 @@ def folder_of(run: Run) -> Path | None:
     return whole.folder if isinstance(whole, StoredRun) else None
 
 
+def blaming_folder(run: Run) -> AbstractContextManager[None]:
+    return blaming(folder_of(run))
+
+
 @contextmanager
-def blaming_folder(run: Run) -> Iterator[None]:
+def blaming(folder: Path | None) -> Iterator[None]:
     """Each task's code trusts its own items and settings, but a folder may have been edited."""
     import polars as pl
 
     try:
         yield
     except (Exception, pl.exceptions.PanicException) as error:
-        if isinstance(error, (InputError, MemoryError, OSError)) or not folder_of(run):
+        if isinstance(error, (InputError, MemoryError, OSError)) or folder is None:
             raise
         reason = shortened(str(error).partition("\n")[0], 120)
         raise InputError(
-            f"{folder_of(run)} is not as this version of roadtest writes a run "
+            f"{folder} is not as this version of roadtest writes a run "
             f"({type(error).__name__}: {reason}). Score it again."
         ) from error
 

@@ -77,7 +77,7 @@ def connected(address: str) -> Iterator[Cluster]:
             try:
                 _check_address(address)
                 ray.init(address, logging_level=logging.ERROR)
-            except (OSError, RuntimeError) as error:
+            except (OSError, RuntimeError, UnicodeError) as error:
                 raise InputError(
                     f"Cannot join a Ray cluster at {address} ({error}). "
                     "Give the address that `ray start --head` printed."

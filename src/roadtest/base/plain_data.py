@@ -25,6 +25,8 @@ def to_bytes(value: object, classes: Collection[type], known: object) -> bytes:
         if value is known:
             return ["known"]
         if isinstance(value, (np.ndarray, np.generic)):
+            if value.dtype.names:
+                raise TypeError("cannot keep the fields of an array")
             if value.dtype == object:
                 return ["objects", value.shape, *map(plain, value.flat)]
             shape = value.shape if isinstance(value, np.ndarray) else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,7 +41,7 @@ def summary_text(run: Run, explained: RunExplanation | None = None) -> str:
         "findings": [dataclasses.asdict(finding) for finding in run.findings],
         **(explained.summary() if explained else {}),
     }
-    return json.dumps(strict(summary), indent=2)
+    return _without_home(json.dumps(strict(summary), indent=2))
 
 
 def save(
@@ -82,6 +83,14 @@ def save(
         with writing(folder):
             (folder / SCENES).unlink(missing_ok=True)  # An earlier run's would pass for its own.
     return folder / "report.html"
+
+
+def _without_home(text: str) -> str:
+    """Run folders are shared, and a home folder's path names its user. `user_path` undoes this."""
+    home = user_path("~")
+    if not home.name:
+        return text
+    return re.sub(rf"""(?<=[\s'"(]){re.escape(json.dumps(str(home))[1:-1])}(?=[/\\"])""", "~", text)
 
 
 def _write_table(table: pl.DataFrame | pl.LazyFrame, path: Path) -> None:

@@ -6,14 +6,10 @@ import platform
 import shutil
 import sys
 from collections.abc import Iterator
-from importlib.metadata import version
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
-
-import cv2
-import pyproj
-import shapely
 
 from roadtest.base.files import scratch_folder
 from roadtest.base.version import __version__
@@ -41,7 +37,9 @@ def _verdict(check: Check, data: Path) -> Verdict:
         return Verdict(check.task, "absent", f'not checked: pip install ".[{check.extra[0]}]"')
     try:
         found = check.figures(data)
-    except Exception as error:  # A broken library is a result too, and the other tasks may work.
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # A broken library is a result too, even if it panics.
         return Verdict(check.task, "FAILED", f"{type(error).__name__}: {error}")
     wrong = [
         f"{name} is {found.get(name)}, not {answer}"
@@ -57,9 +55,16 @@ def versions() -> dict[str, str]:
     return {
         "roadtest": __version__,
         "Python": platform.python_version(),
-        **{name: version(name) for name in ("numpy", "scipy", "numba", "polars", "shapely")},
-        "GEOS": shapely.geos_version_string,
-        "OpenCV": cv2.__version__,
-        "PROJ": pyproj.proj_version_str,
+        **{name: _version(name) for name in ("numpy", "scipy", "numba", "polars", "shapely")},
+        "GEOS": _version("shapely", "geos_version_string"),
+        "OpenCV": _version("cv2"),
+        "PROJ": _version("pyproj", "proj_version_str"),
         "system": platform.platform(),
     }
+
+
+def _version(module: str, attribute: str = "__version__") -> str:
+    try:
+        return str(getattr(import_module(module), attribute))
+    except Exception as error:
+        return f"broken ({error})"

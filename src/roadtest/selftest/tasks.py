@@ -11,9 +11,6 @@ import numpy as np
 
 import roadtest
 from roadtest.base.arrays import Array
-from roadtest.metrics.closed_loop import score_drive
-from roadtest.selftest.episodes import read_episodes
-from roadtest.sim.closed_loop import drive_episodes
 
 Figures = Mapping[str, float]
 INPUTS = Path(__file__).parent / "inputs"  # A function's `data` holds the archives, unpacked.
@@ -99,6 +96,11 @@ def driving(data: Path) -> Figures:
 
 
 def closed_loop(data: Path) -> Figures:
+    # Late, so that a library that cannot be imported fails only the tasks that need it.
+    from roadtest.metrics.closed_loop import score_drive
+    from roadtest.selftest.episodes import read_episodes
+    from roadtest.sim.closed_loop import drive_episodes
+
     root = data / "cuts/closed-loop"
     episodes = read_episodes(root, root / "town/1/map.gpkg")
     (drive,) = drive_episodes([*episodes.values()], roadtest.IdmPlanner(), "replay")

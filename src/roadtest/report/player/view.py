@@ -9,9 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
-from roadtest.analysis.stored import open_run
+from roadtest.analysis.stored import blaming, open_run
 from roadtest.base.errors import InputError
 from roadtest.base.files import (
     PathLike,
@@ -82,11 +80,13 @@ def view(
         raise InputError(f"{out} is a picture of one scene. Name one, or write an .html file.")
     browser = None if kind == "html" else find_browser()
     library, kept = open_library(path, data=data, version=version, columns=columns, maps=maps)
-    refuse_overwriting(out, *kept)
+    run = user_path(path) if _is_run(user_path(path)) else None
     count, size = len(wanted) or (1 if browser else scenes), int(max_mb * 1e6) - _PAGE_BYTES
-    links = data is not None or not _is_run(user_path(path))  # Only in what the user has named.
+    links = data is not None or run is None  # Only in what the user has named.
     cut = Cut(count, seconds * (kind != "png"), start_s, size, sensors, links)
-    reel = reel_of(library, cut, wanted)
+    with blaming(run):
+        refuse_overwriting(out, *kept)
+        reel = reel_of(library, cut, wanted)
     if not reel.clips:
         raise InputError(f"{path}: nothing can be shown. {' '.join(reel.notes)}")
     place = Path(os.path.abspath(user_path(path)))  # noqa: PTH100 - It keeps a link's name.
@@ -108,7 +108,8 @@ def open_library(
     """Also the inputs, in which nothing may be written."""
     path = user_path(path)
     if _is_run(path):
-        return _of_run(path, {"data": data, "version": version, "maps": maps}, columns)
+        with blaming(path):
+            return _of_run(path, {"data": data, "version": version, "maps": maps}, columns)
     if data is not None:
         raise InputError(f"{path} is not a run folder, for which --data is given. Leave it out.")
     if holds_logs(path):
@@ -141,14 +142,10 @@ def _of_run(
         raise InputError(f"The run's dataset is not at {place}. Give its place as --data.")
     version = inputs.pop("version", run.coverage.get("version"))
     stages = Stages(inputs, version, strict=True, columns=columns, given=[*named])
-    try:
-        if run.task == "interactions":
-            library = conflicts.library(run, stages)
-        else:
-            library = library_of_run(run, run.items(), stages)
-    except (pl.exceptions.PolarsError, KeyError) as error:
-        fault = str(error).partition("\n")[0]
-        raise InputError(f"{path} is damaged or too old ({fault}). Score the run again.") from None
+    if run.task == "interactions":
+        library = conflicts.library(run, stages)
+    else:
+        library = library_of_run(run, run.items(), stages)
     places = map(user_path, inputs.values())
     return library, [
         report,
