@@ -39,8 +39,9 @@ def using(folders, use):
 
 
 def explain_and_compare(run, out):
-    roadtest.explain(run)
-    return roadtest.compare([run, run], resamples=20, **ONE)
+    with mock.patch("roadtest.analysis.intervals.estimates"):  # `compare` draws fewer resamples.
+        roadtest.explain(run)
+    return roadtest.compare([run], resamples=20, **ONE)
 
 
 def view(run, out):

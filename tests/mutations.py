@@ -166,12 +166,17 @@ def _cells(data, random):
 
 
 def _condition(data, random):
-    """Words of SQL, put in or in place of others."""
+    """Words of SQL, anywhere; or more often a function or a number in place of a value."""
     words = data.decode().split()
-    for _ in range(random.choice([1, 1, 2, 4])):
+    for _ in range(random.choice([1, 1, 1, 3])):
         at = random.randrange(len(words) + 1)
         word = random.choice([*_SQL.split() * 2, *map(str, NUMBERS), *words])
-        words[at : at + random.randrange(2)] = [word.replace("@", random.choice(words))]
+        if random.random() < 0.3:
+            words[at : at + random.randrange(2)] = [word.replace("@", random.choice(words))]
+        elif values := [n for n, it in enumerate(words) if re.fullmatch(r"[a-z_]+|[\d.]+", it)]:
+            at = random.choice(values)
+            word = random.choice([*(it for it in _SQL.split() if "@" in it), *map(str, NUMBERS)])
+            words[at] = word.replace("@", words[at])
     return " ".join(words).encode()
 
 

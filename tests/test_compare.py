@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from simulated import World
-from support import command, dump, load
+from support import command, dump, load, refused_quickly
 
 import roadtest
 from roadtest import InputError
@@ -184,3 +184,24 @@ def test_markup_stays_text():
         r"{[}1{]} \textbackslash{}input\{x\} & "
         r"{[}y{]}(z) \$\textasciitilde{}\textasciicircum{}\&\# \\"
     )
+
+
+def test_limits_are_refused_quickly(runs, tmp_path):
+    with refused_quickly("Give 20 to 100,000 resamples"):
+        roadtest.compare(runs, resamples=10**12)
+    with refused_quickly("over 4,000 characters"):
+        roadtest.slices_of(runs[0], "(" * 10**6 + "score > 0" + ")" * 10**6)
+    with refused_quickly(r"0\.2 to 400 MB"):
+        roadtest.view(runs[0], tmp_path / "view.html", max_mb=1e9)
+    with (tmp_path / "summary.json").open("wb") as file:
+        file.truncate(4 << 30)
+    with refused_quickly("over the limit of 64 MiB"):
+        roadtest.open_run(tmp_path)
+
+
+def test_a_summary_does_not_name_the_home_folder(town, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(town[0].parent))
+    roadtest.save(roadtest.score_detection(town[1], town[0]), tmp_path)
+    assert load(tmp_path / "summary.json")["inputs"] == {"data": "~/town/v1.0-town"}
+    assert str(town[0].parent) not in (tmp_path / "summary.json").read_text()
+    assert not any("dataset" in note for note in roadtest.view(tmp_path, tmp_path / "view.html"))

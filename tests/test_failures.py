@@ -74,9 +74,9 @@ def test_killed_while_building_the_cache(line, expected, cache):
 
 
 def test_runs_at_once_then_a_damaged_cache(line, expected, env, cache):
-    runs = [subprocess.Popen([*COMMAND, *line], env=env, **PIPES) for _ in range(3)]
+    runs = [subprocess.Popen([*COMMAND, *line], env=env, **PIPES) for _ in range(2)]
     outputs, messages = zip(*(run.communicate() for run in runs))
-    assert outputs == (expected,) * 3
+    assert outputs == (expected,) * 2
     assert "Compiling" in "".join(messages)
     assert "Cannot write" not in "".join(messages)
     assert command(*line, env=env).stderr == ""

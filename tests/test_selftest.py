@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import zlib
 from contextlib import nullcontext
 
@@ -93,3 +94,8 @@ def test_a_missing_extra_is_absent_and_no_pass(only, monkeypatch):
 
 def test_the_inputs_add_under_300_kb_to_the_wheel():
     assert sum(len(zlib.compress(path.read_bytes())) for path in INPUTS.iterdir()) < 300_000
+
+
+def test_a_library_that_cannot_be_imported_is_named(only, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    assert "OpenCV broken (import of cv2 halted" in only("interactions").stdout

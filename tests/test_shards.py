@@ -7,6 +7,7 @@ import sys
 from collections import Counter
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import pytest
 from distributed_support import (
@@ -180,3 +181,11 @@ def test_a_cluster_without_ray_says_what_to_install(drone, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(InputError, match=r'pip install "\.\[ray\]"'):
         run_here("interactions", drone, "--cluster", "auto")
+
+
+def test_a_result_with_an_odd_type_and_a_fitting_checksum(tmp_path, monkeypatch):
+    odd = msgspec.msgpack.encode(["numpy", None, ",1", b""])
+    monkeypatch.setattr("roadtest.base.kept_tasks.to_bytes", lambda *_: odd)
+    squares(tmp_path, shard=(1, 1))
+    with pytest.raises(InputError, match=r"0000\.result is damaged"):
+        squares(tmp_path, merge=True)

@@ -109,7 +109,7 @@ def test_a_run_finds_its_dataset_after_a_move(own_town, tmp_path, page):
     with pytest.raises(InputError, match="would change the input"):
         roadtest.view(tmp_path / "run", tmp_path / "run" / "report.html", data=moved)
     pl.DataFrame({"other": [1]}).write_parquet(tmp_path / "run" / "items.parquet")
-    with pytest.raises(InputError, match="damaged"):
+    with pytest.raises(InputError, match="run is not as this version"):
         roadtest.view(tmp_path / "run", page, data=moved)
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from roadtest.analysis.scenes import scene_table
 from roadtest.base.arrays import Mask
-from roadtest.base.errors import InputError, did_you_mean, nearest, shortened
+from roadtest.base.errors import InputError, did_you_mean, first_line, nearest, shortened
 from roadtest.benchmarks.run import Run
 from roadtest.formats.nuscenes.conditions import CONDITIONS
 
@@ -34,7 +34,7 @@ def parsed(text: str) -> pl.Expr:
         return pl.sql_expr(f"({text}\n)")
     except (*_POLARS_ERRORS, UnicodeError) as error:
         raise InputError(
-            f"{shown} is no condition in SQL: {_reason(error)}. "
+            f"{shown} is no condition in SQL: {first_line(error)}. "
             "Write it like distance_m < 30 AND class = 'car', and a name like \"match@2.0\" in "
             "double quotes."
         ) from None
@@ -115,7 +115,7 @@ def holds(text: str, frame: pl.DataFrame) -> pl.Series:
     try:
         found = frame.with_columns(parsed(text).alias("?"))["?"]
     except _POLARS_ERRORS as error:
-        raise InputError(f"The slice {shortened(text)!r} fails: {_reason(error)}.") from None
+        raise InputError(f"The slice {shortened(text)!r} fails: {first_line(error)}.") from None
     if found.dtype != pl.Boolean:
         raise InputError(f"The slice {shortened(text)!r} is not true or false. Compare something.")
     return found
@@ -138,7 +138,3 @@ def _for_sql(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
         return column.fill_nan(None)
     return column.cast(pl.String) if column.dtype in (pl.Enum, pl.Categorical) else column
-
-
-def _reason(error: BaseException) -> str:
-    return shortened(str(error).partition("\n")[0].rstrip("."), 200)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Optional, Union
 
 import msgspec
 
-from roadtest.base.errors import InputError, shortened
+from roadtest.base.errors import InputError, first_line
 from roadtest.base.files import PathLike, read_small_text, reading, user_path
 from roadtest.benchmarks.run import Run
 from roadtest.model.finding import Finding
@@ -76,7 +76,7 @@ class StoredRun:
             with reading(path), path.open("rb") as file:
                 return pl.read_parquet(file)
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise InputError(f"{path} is damaged ({error}). Score the run again.") from None
+            raise InputError(f"{path} is damaged ({first_line(error)}). Score it again.") from None
 
 
 RunLike = Union[Run, PathLike]
@@ -103,13 +103,16 @@ def blaming(folder: Path | None) -> Iterator[None]:
 
     try:
         yield
-    except (Exception, pl.exceptions.PanicException) as error:
-        if isinstance(error, (InputError, MemoryError, OSError)) or folder is None:
+    except InputError as error:
+        if folder is None or str(folder) in str(error):
             raise
-        reason = shortened(str(error).partition("\n")[0], 120)
+        raise InputError(f"{folder}: {error}") from None
+    except (Exception, pl.exceptions.PanicException) as error:
+        if isinstance(error, (MemoryError, OSError)) or folder is None:
+            raise
         raise InputError(
             f"{folder} is not as this version of roadtest writes a run "
-            f"({type(error).__name__}: {reason}). Score it again."
+            f"({type(error).__name__}: {first_line(error)}). Score it again."
         ) from error
 
 

@@ -41,6 +41,11 @@ def shortened(text: str, most: int = 100) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
+def first_line(error: BaseException) -> str:
+    """Of a library's error, to quote."""
+    return shortened(str(error).strip().partition("\n")[0].rstrip("."), 200)
+
+
 def nearest(name: str, valid: Iterable[str]) -> str | None:
     """The valid name that was most likely meant, if any is close."""
     by_lower = {choice.lower(): choice for choice in valid}

@@ -110,8 +110,7 @@ class _File:
             # Opening the folder makes NFS forget that the file was absent.
             os.scandir(self.path.parent).close()
             head, _, body = self.path.read_bytes().partition(b"\n")
-        faults = (msgspec.DecodeError, ArithmeticError, LookupError, RecursionError, TypeError)
-        with contextlib.suppress(*faults, ValueError):
+        with contextlib.suppress(Exception):  # Whatever a class or NumPy says of odd values.
             if head == self.head(body):
                 results = msgspec.msgpack.decode(body, type=list[bytes])
                 if len(results) == len(self.tasks):
