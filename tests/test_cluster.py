@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -186,11 +187,37 @@ with roadtest.distributed(cluster={cluster.address!r}):
     assert "worker died" in done.stderr
 
 
+def test_ctrl_c_ends_a_driver_that_waits_for_its_tasks(cluster):
+    script = f"""
+import signal, time, roadtest, roadtest.cli as cli
+from roadtest.base.distribution import distribution
+
+def job(**_):
+    with roadtest.distributed(cluster={cluster.address!r}):
+        for _ in distribution().cluster.map(time.sleep, [0, 1e6]):
+            print("waiting", flush=True)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+cli.app = job
+cli.main()
+"""
+    line = [sys.executable, "-c", script]
+    with subprocess.Popen(line, env=cluster.env, stdout=subprocess.PIPE, text=True) as driver:
+        try:
+            assert driver.stdout.readline() == "waiting\n"
+            driver.send_signal(signal.SIGINT)
+            assert driver.wait(60) == -signal.SIGINT
+        finally:
+            driver.kill()
+
+
 def test_an_address_without_a_cluster_is_refused(cluster, drone):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         closed = f"127.0.0.1:{unanswered.getsockname()[1]}"
-        for address, message in [(closed, "Cannot join"), ("local", "Give HOST:PORT")]:
+        # A name with an empty label is refused before anything is looked up.
+        cases = {closed: "Cannot join", "local": "Give HOST:PORT", "..:1": "Cannot join"}
+        for address, message in cases.items():
             done = command("interactions", drone, "--cluster", address, env=cluster.env)
             assert done.returncode == 2
             assert message in done.stderr
