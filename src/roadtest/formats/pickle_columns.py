@@ -121,7 +121,7 @@ class _Tables:
     def __init__(self, values: Sequence[Any], points: bool) -> None:
         alike = None if points else pickles.stacked(values, MOST_VALUES)
         if alike is not None and alike.ndim > 1 and alike.size:
-            self._blocks = [alike.reshape(len(alike) * alike.shape[1], -1)]
+            self._blocks: list[Array] = [alike.reshape(len(alike) * alike.shape[1], -1)]
             self.counts = np.full(len(alike), alike.shape[1])
             return
         self._blocks, size = [], 0

@@ -107,7 +107,7 @@ class _Chains(NamedTuple):
     def of(shapes: Shapes, chosen: Mask) -> _Chains:
         shape, start = group_of_rows(shapes.chain_start), shapes.point_start
         (chains,) = (chosen[shape] & (start[1:] > start[:-1])).nonzero()
-        points_m = np.require(shapes.points_m, np.float64, "CW")
+        points_m = np.require(shapes.points_m, np.float64, ["C", "W"])
         ends = start[chains], start[chains + 1] - 1
         lengths = np.empty(len(points_m)), np.empty(len(chains))
         _measure(points_m, *ends, *lengths)
