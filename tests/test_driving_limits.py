@@ -39,7 +39,7 @@ def test_a_split_that_is_too_large_or_too_deep(tmp_path):
         with refused_quickly(f"{path.name}: over the limit of 64 MiB", megabytes=400):
             read_split(path)
     (tmp_path / "deep.yaml").write_text("[" * 10_000_000)
-    with refused_quickly("nests over 20 deep"):
+    with refused_quickly(r"deep\.yaml: .*nest"):
         read_split(tmp_path / "deep.yaml")
 
 
