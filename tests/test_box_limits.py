@@ -127,6 +127,12 @@ def test_attributes_that_a_protocol_repeats(town):
     np.testing.assert_equal(repeating.metrics, plain.metrics)
 
 
+def test_a_weight_beyond_64_bits(town, tmp_path):
+    config = dump({**CAR, "mean_ap_weight": 2**64}, tmp_path / "own.json")
+    found = roadtest.intervals(roadtest.score_detection(town[1], town[0], protocol=config))
+    assert found["nd_score"].high == pytest.approx(found["mean_ap"].high)
+
+
 def test_half_a_character_in_an_id(town, tmp_path):
     content = load(path := write_tracking_example(make_town(scenes=2, seconds=10), tmp_path))
     for each in next(iter(content["results"].values())):

@@ -147,7 +147,8 @@ def read_config(source: PathLike, convert: Callable[[Any], T], remedy: str) -> T
     """A taxonomy's or a protocol's JSON file. `remedy` is for faults that bring none."""
     text = read_small_text(user_path(source), 1 << 20)
     try:
-        config = json.loads(text)
+        # NumPy 1 cannot compute with an integer beyond 64 bits.
+        config = json.loads(text, parse_int=lambda n: int(n) if len(n) < 19 else float(n))
         json.dumps(config, ensure_ascii=False).encode()  # Refuses half a character in a name.
         return convert(config)
     except (ValueError, OverflowError, RecursionError, msgspec.ValidationError) as error:
