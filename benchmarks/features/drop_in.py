@@ -39,6 +39,11 @@ def _without_figure(function: Callable[..., object], *given: Any, **options: Any
     return call
 
 
+def _sensors(folder: Path) -> Call:
+    roadtest.Sensors(folder)  # It caches more columns than the drop-in has left.
+    return lambda: len(roadtest.Sensors(folder))
+
+
 def _sweeps(folder: Path) -> Call:
     sensors = roadtest.Sensors(folder)
     scans = [sensors[sample]["LIDAR_TOP"] for sample in range(4, len(sensors), 5)]
@@ -70,7 +75,7 @@ FEATURES = [
         write_tables,
         "tables",
         cached=True,
-        files=lambda folder: lambda: len(roadtest.Sensors(folder)),
+        files=_sensors,
     ),
     Feature(
         "info, beside the devkit's opening",

@@ -33,7 +33,7 @@ def write_tables(folder: Path, size: Size, seed: int) -> Amount:
 
 def write_scenes(folder: Path, size: Size, seed: int) -> Amount:
     """With detections, tracks, and one scan under every sweep's name."""
-    copies, random = {"small": 1, "usual": 5, "tenfold": 50}[size], np.random.default_rng(seed)
+    copies, random = {"small": 1, "usual": 3, "tenfold": 30}[size], np.random.default_rng(seed)
     ((name, seen),) = box_inputs.thinned_scenes(seed, 1).items()
     swept, scan = _swept(seen, 10), folder / "scan"
     box_inputs.repeat_tables(folder, {name: swept}, CATEGORIES, copies)
@@ -53,8 +53,8 @@ def write_curves(folder: Path, size: Size, seed: int) -> Amount:
 
 
 def write_city(folder: Path, size: Size, seed: int) -> Amount:
-    """The usual size is that of a real map. The places to ask about are in its first town."""
-    towns, road_map = {"small": 4, "usual": 36, "tenfold": 360}[size], make_town(seed, 0).road_map
+    """The places to ask about are in the first town."""
+    towns, road_map = {"small": 4, "usual": 16, "tenfold": 160}[size], make_town(seed, 0).road_map
     path = write_map_expansion(replace(road_map, name=LOCATION), folder)
     text = path.read_text()
     city = json.loads(text)
