@@ -43,7 +43,11 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
                 with contextlib.suppress(FileNotFoundError):  # It has followed already.
                     partial.replace(path)
 
-    with ending_with(lambda: [partial.unlink(missing_ok=True) for partial in partials]):
+    def discard() -> None:
+        for partial in partials:
+            partial.unlink(missing_ok=True)
+
+    with ending_with(discard):
         yield partials
         with ending_with(publish):  # The first one decides, and then the others follow.
             partials[0].replace(paths[0])
