@@ -18,11 +18,13 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# PINS is for testing old versions. pip before 21.3 cannot install from pyproject.toml in place.
+# PINS is for testing old versions. pip before 21.3 cannot install from pyproject.toml in place,
+# and no pip writes bytecode for such an install.
 $(VENV)/.base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet "pip>=21.3"
 	$(BIN)/python -m pip install --quiet --editable . $(PINS)
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 # mypy reads torch's types. Once these are there, the tests of roadtest.nn and of clusters run too.
