@@ -66,6 +66,16 @@ def test_real_and_exported_scenarios_are_scanned(reference, tmp_path):
         assert_same_samples(path)
 
 
+def test_lanes_on_two_levels_are_not_joined(tmp_path):
+    ends = {"a": (0, 0), "above": (9, 5), "on": (9, 0)}
+    lanes = {
+        name: {"type": "LANE_FREEWAY", "polyline": np.array([(x, 0.0, z), (x + 9, 0, z)])}
+        for name, (x, z) in ends.items()
+    }
+    path = written(tmp_path, pickle.dumps({**plain_scenario(), "map_features": lanes}))
+    assert scenarionet._scanned(path).road_map.successors[0].tolist() == [2]
+
+
 def test_long_lists_and_numbers():
     numbers = [0, 255, 256, 65536, -1, -(2**31), 2**31 - 1, -0.1, 1e300, True] * 210
     items, counts = scanned(pickle.dumps(numbers, 4), ()).items()

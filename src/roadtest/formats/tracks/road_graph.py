@@ -70,7 +70,7 @@ class Columns(Protocol):
     ids: list[str]
     layer: U8  # Or `SIGN`.
     style: U8
-    lean: bool  # Whether heights, and the outlines and neighbours of lanes, are left out.
+    lean: bool  # Whether the outlines and neighbours of lanes are left out.
 
     def points(self, rows: I64) -> Shapes:
         """One chain each."""

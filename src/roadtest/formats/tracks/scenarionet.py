@@ -25,7 +25,7 @@ from roadtest.formats.tracks.road_graph import (
 from roadtest.geometry.shapes import Shapes
 from roadtest.model.lights import Light, Lights
 from roadtest.model.recording import Focus, Recording
-from roadtest.model.road_map import LANE_LAYERS, Layer, RoadMap, Style
+from roadtest.model.road_map import LANE_LAYERS, LINE_LAYERS, Layer, RoadMap, Style
 
 SUMMARY, MAPPING = "dataset_summary.pkl", "dataset_mapping.pkl"
 TYPES = {
@@ -120,7 +120,7 @@ def _loaded(path: Path, lean: bool) -> Recording:
 
 
 def _recording(where: str, scenario: Column, lean: bool) -> Recording:
-    """A `lean` one has no heights, and its lanes have no outlines and no neighbours."""
+    """A `lean` one lacks the heights of tracks and lines, and lanes' outlines and neighbours."""
     metadata, (name,) = required(scenario, "metadata"), required(scenario, "id").texts()
     keys, tracks = required(scenario, "tracks").entries()
     ids, state, types = keys.texts(), required(tracks, "state"), required(tracks, "type")
@@ -196,19 +196,17 @@ class _Features:
         self.layer, self.style = codes_of([TYPES.get(one, MEANINGS[5]) for one in types])[:, code]
 
     def points(self, rows: I64) -> Shapes:
-        some = self._features.take(rows)
-        if len(rows) and int(self.layer[rows[0]]) == SIGN:
-            return _shapes(required(some, "position"), self.lean, self._heights)
-        points = some.get("polyline")
-        if not points.present().all():
-            is_lane = int(self.layer[rows[0]]) in LANE_LAYERS
-            points = points if is_lane else points.otherwise(some.get("polygon"))
+        some, layer = self._features.take(rows), int(self.layer[rows[0]]) if len(rows) else None
+        if layer == SIGN or layer in LANE_LAYERS:
+            points = required(some, "position" if layer == SIGN else "polyline")
+        elif not (points := some.get("polyline")).present().all():
+            points = points.otherwise(some.get("polygon"))
             if not points.present().all():
-                raise KeyError("polyline" if is_lane else "polygon")
-        return _shapes(points, self.lean, self._heights)
+                raise KeyError("polygon")
+        return _shapes(points, self.lean and layer in LINE_LAYERS, self._heights)
 
     def outlines(self, lanes: I64) -> Shapes:
-        return _shapes(self._features.take(lanes).get("polygon"), self.lean, self._heights)
+        return _shapes(self._features.take(lanes).get("polygon"), heights=self._heights)
 
     def speed_limit_mps(self, lanes: I64) -> F64:
         limit_mps = self._features.take(lanes).get("speed_limit_kmh").numbers() / 3.6
@@ -219,11 +217,11 @@ class _Features:
         return _names(self._features.take(rows).get(key))
 
 
-def _shapes(column: Column, lean: bool = False, heights: bool = True) -> Shapes:
+def _shapes(column: Column, flat: bool = False, heights: bool = True) -> Shapes:
     tables = column.tables(points=True)
     start = starts_of(tables.counts)
     tables.fill(points_m := np.zeros((start[-1], 2)))
-    z_m = None if lean else np.zeros(start[-1])
+    z_m = None if flat else np.zeros(start[-1])
     if z_m is not None and heights:
         tables.fill(z_m[:, None], 2)
     return Shapes(np.arange(len(start)), start, points_m, z_m)
