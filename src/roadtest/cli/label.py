@@ -17,7 +17,7 @@ class Progress(str, enum.Enum):
 
 def label(
     vocabulary: Annotated[Path, typer.Argument(help="An .npy of (K, T, 3) plans.")],
-    data: Annotated[Path, typer.Option("--data", metavar="DATA", help="A NAVSIM metric cache.")],
+    data: Annotated[Path, typer.Option("--data", metavar="DATA", help="NAVSIM's cache or logs.")],
     out: Annotated[
         Path, typer.Option(metavar="DIR|FILE.pkl", help="Shards, or a pickle as GTRS reads it.")
     ],

@@ -189,7 +189,7 @@ def _check(tokens: list[str], time_us: F64, ego: F64, box_start: I64, box: F64) 
     # A velocity may be unknown.
     placed_well = (np.abs(box[:, [0, 1, 2, 5, 6]]) < FARTHEST_M).all(axis=1)
     frame = group_of_rows(box_start)
-    faults = {
+    faults: dict[str, Array] = {
         "has a time that is not in microseconds": np.flatnonzero(np.abs(time_us) > LATEST_US),
         "is no later than the one before": np.flatnonzero(np.diff(time_us) <= 0) + 1,
         "has an ego state that is not finite": np.flatnonzero(~(np.abs(ego) < FARTHEST_M).all(1)),
