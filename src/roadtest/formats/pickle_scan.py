@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from roadtest.base.arrays import F64, I32, I64, U8, Array, Mask, ranges
 from roadtest.formats.pickle_columns import Tables, check_count
 from roadtest.formats.pickle_opcodes import EXTENTS, operand, whole_number
+from roadtest.formats.pickles import ALWAYS_ALLOWED
 from roadtest.kernels.jit import inlined, kernel
 
 F32 = NDArray[np.float32]
@@ -25,21 +26,13 @@ F32 = NDArray[np.float32]
 # A node is a kind, a start and a count: of bytes in the data, or from `_TUPLE` on of `items`.
 _NONE, _FALSE, _TRUE, _INT, _FLOAT, _TEXT, _BYTES, _OTHER, _TUPLE, _LIST, _DICT, _CALL = range(12)
 _NAME, _DTYPE, _NDARRAY, _RECONSTRUCT, _FROM_BUFFER = range(12, 17)
-_NAMES = {
-    "numpy.dtype": _DTYPE,
-    "numpy.ndarray": _NDARRAY,
-    "collections.OrderedDict": _NAME,
-    "collections.defaultdict": _NAME,
-    **{
-        f"numpy.{core}.{name}": kind
-        for core in ("core", "_core")
-        for name, kind in {
-            "multiarray._reconstruct": _RECONSTRUCT,
-            "multiarray.scalar": _NAME,
-            "numeric._frombuffer": _FROM_BUFFER,
-        }.items()
-    },
+_MAKERS = {
+    "dtype": _DTYPE,
+    "ndarray": _NDARRAY,
+    "_reconstruct": _RECONSTRUCT,
+    "_frombuffer": _FROM_BUFFER,
 }
+_NAMES = {name: _MAKERS.get(name.rpartition(".")[2], _NAME) for name in ALWAYS_ALLOWED}
 _REFUSE, _PASS, _VALUE, _GET, _MARK, _MAKE, _EXTEND, _STOP = range(8)
 _MEMOIZE = pickle.MEMOIZE[0]
 _TO_MARK = -1

@@ -111,6 +111,7 @@ _STAND_INS: dict[str, Any] = {
         }.items()
     },
 }
+ALWAYS_ALLOWED = tuple(_STAND_INS)
 _STAND_INS_WITH_TEXT = {
     name: {slice: _Scalar, _NumberType: _Stateful}.get(stand_in, stand_in)
     for name, stand_in in _STAND_INS.items()
