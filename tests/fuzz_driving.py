@@ -49,18 +49,22 @@ def _filled(fields):
     return bytes.fromhex(fields["hex"]) if "hex" in fields else fields
 
 
-def outlined(content, pickle, call):
-    """A target whose file is the outline of that pickle, which is written from it."""
+def outlined(content, folder, pickle, call):
+    """The file to change is that pickle's outline. `call` gets a copy of the folder with it."""
     path = pickle.with_suffix(".json")
     path.write_text(json.dumps(outline(writable(content))))
 
     def rewritten(path, out):
+        copy = shutil.copytree(folder, out / "copy", dirs_exist_ok=True)
         try:
-            with pickle.open("wb") as file:
+            with (copy / pickle.relative_to(folder)).open("wb") as file:
                 pickles.dump(json.loads(path.read_text(), object_hook=_filled), file)
         except (ValueError, TypeError, RecursionError):
             return None
-        return call(pickle, out)
+        try:
+            return call(copy)
+        except roadtest.InputError as error:
+            raise roadtest.InputError(str(error).replace(str(copy), str(folder))) from error
 
     return [path], rewritten
 
@@ -71,7 +75,7 @@ def packed(path):
     return path
 
 
-def _scoring(folder, path, out):
+def _scoring(folder):
     for traffic in ("replay", "reactive"):
         options = {"traffic": traffic, "maps": folder / "maps", "details": True}
         roadtest.score_plans(folder / "cache", [TOKEN], PLANS[None], **options, **ONE)
@@ -85,7 +89,7 @@ def _one_scene(folder):
 
 @reader
 def metric_cache(folder):
-    return [_one_scene(folder)], lambda path, out: _scoring(folder, path, out)
+    return [_one_scene(folder)], lambda path, out: _scoring(folder)
 
 
 @reader
@@ -93,7 +97,7 @@ def metric_cache_fields(folder):
     cache = editable(path := _one_scene(folder))
     del cache.past_detections_tracks, cache.future_tracked_objects
     del cache.observation._detections_tracks
-    return outlined(cache, path, lambda path, out: _scoring(folder, path, out))
+    return outlined(cache, folder, path, _scoring)
 
 
 def _driving(folder):
@@ -122,15 +126,14 @@ def navsim_log(folder):
 @reader
 def second_stage_scene(folder):
     (path,) = first(unpack(CASE, folder, "inputs"), "synthetic_scene_pickles/*")
-    agent = roadtest.IdmPlanner()
-    return outlined(
-        editable(path),
-        path,
-        lambda path, out: roadtest.drive(folder, agent, "pseudo", split=SPLIT, **ONE).score,
-    )
+
+    def call(copy):
+        roadtest.drive(copy, "idm", "pseudo", split=SPLIT, **ONE)
+
+    return outlined(editable(path), folder, path, call)
 
 
-def _submitted(path, out):
+def _submitted(path, out=None):
     return roadtest.score_driving(path, CACHE, split=SPLIT, traffic="replay", **ONE)
 
 
@@ -143,7 +146,12 @@ def navsim_submission(folder):
 
 @reader
 def navsim_submission_fields(folder):
-    return outlined(editable(SUBMISSION), folder / "plans.pkl", _submitted)
+    return outlined(
+        editable(SUBMISSION),
+        folder,
+        folder / "plans.pkl",
+        lambda copy: _submitted(copy / "plans.pkl"),
+    )
 
 
 @reader

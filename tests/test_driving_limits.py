@@ -85,7 +85,12 @@ def first_seen(cache):
 )
 def test_a_cache_with_an_impossible_field(small, tmp_path, holder, field, value, words):
     scenes, token = small.copy_of_cache(tmp_path), small.tokens[0]
-    rewrite(scenes.path(token), lambda cache: setattr(holder(cache), field, value))
+
+    def spoil(cache):
+        setattr(holder(cache), field, value)
+        del cache.future_tracked_objects, cache.observation._detections_tracks  # Slow to write.
+
+    rewrite(scenes.path(token), spoil)
     with pytest.raises(InputError, match=rf"metric_cache\.pkl: .*{words}"):
         scenes[token]
 
