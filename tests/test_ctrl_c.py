@@ -14,10 +14,11 @@ import pytest
 from roadtest.base.files import replacing_all
 
 JOBS = """
-import os, subprocess, sys, time
+import os, signal, time, warnings
 from pathlib import Path
 from roadtest.base.files import replacing, replacing_all, scratch_folder
 from roadtest.base.parallel import parallel_map
+from roadtest.base.stopping import stop_on
 
 def ready():
     os.write(2, f"{os.getpid()}\\n".encode())
@@ -63,6 +64,28 @@ def threads():
 
 def processes():
     list(parallel_map(half_written, ["kept", "new"], 2, processes=True))
+
+def forking():
+    import multiprocessing
+
+    warnings.simplefilter("ignore")  # Of forking beside a thread.
+    stop_on(signal.SIGTERM)  # As in a worker, where a planner may have a pool or a DataLoader.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        ours, theirs = multiprocessing.Pipe()
+        child = multiprocessing.get_context("fork").Process(target=forked, args=[theirs])
+        child.start()
+        ours.recv()
+        os.kill(child.pid, number)
+        child.join()
+        Path("out", number.name).write_text(str(child.exitcode))
+    half_written("kept")
+
+def forked(pipe):
+    try:
+        pipe.send("started")
+        time.sleep(1e6)
+    except KeyboardInterrupt:
+        os._exit(7)
 
 def publishing():
     def replace(partial, path, real=Path.replace):
@@ -116,6 +139,10 @@ def test_a_command_ends_and_leaves_what_was_there(job, waiting, tmp_path):
     assert interrupted(job, tmp_path, waiting) == {"kept": "earlier"}
 
 
+def test_a_forked_child_has_its_signals_to_itself(tmp_path):
+    assert interrupted("forking", tmp_path) == {"kept": "earlier", "SIGTERM": "-15", "SIGINT": "7"}
+
+
 def test_files_that_belong_together_are_all_replaced_once_one_is(tmp_path):
     assert interrupted("publishing", tmp_path) == {"kept": "whole", "new": "whole"}
 
@@ -132,3 +159,9 @@ def test_the_same_in_a_program_of_the_user(tmp_path, monkeypatch):
         for partial in partials:
             partial.touch()
     assert sorted(tmp_path.iterdir()) == paths
+
+
+def test_none_is_replaced_if_the_first_was_never_written(tmp_path):
+    with pytest.raises(FileNotFoundError), replacing_all([tmp_path / "a", tmp_path / "b"]) as both:
+        both[1].touch()
+    assert not list(tmp_path.iterdir())

@@ -49,6 +49,7 @@ def replacing_all(paths: Sequence[Path]) -> Iterator[list[Path]]:
 
     with ending_with(discard):
         yield partials
+        partials[0].stat()  # If it was never written, it would pass for published.
         with ending_with(publish):  # The first one decides, and then the others follow.
             partials[0].replace(paths[0])
 

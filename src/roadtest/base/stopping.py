@@ -13,6 +13,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -66,7 +67,21 @@ def stop_on(number: int) -> None:
 
     threading.Thread(target=_stop_when_heard, args=(ear, number), daemon=True).start()
     signal.set_wakeup_fd(mouth.fileno(), warn_on_full_buffer=False)
-    signal.signal(number, hold_main_thread)
+    usual = signal.signal(number, hold_main_thread)
+
+    def leave_to_forked_child() -> None:
+        """It shares the socket, so a pool that ends its processes would end us too."""
+        signal.set_wakeup_fd(-1)
+        if signal.getsignal(number) is hold_main_thread:
+            signal.signal(number, usual)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [number])
+
+    if sys.platform != "win32":
+        os.register_at_fork(
+            before=lambda: signal.pthread_sigmask(signal.SIG_BLOCK, [number]),
+            after_in_parent=lambda: signal.pthread_sigmask(signal.SIG_UNBLOCK, [number]),
+            after_in_child=leave_to_forked_child,
+        )
 
 
 def _stop_when_heard(ear: socket.socket, number: int) -> None:
