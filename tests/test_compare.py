@@ -205,3 +205,12 @@ def test_a_summary_does_not_name_the_home_folder(town, tmp_path, monkeypatch):
     assert load(tmp_path / "summary.json")["inputs"] == {"data": "~/town/v1.0-town"}
     assert str(town[0].parent) not in (tmp_path / "summary.json").read_text()
     assert not any("dataset" in note for note in roadtest.view(tmp_path, tmp_path / "view.html"))
+
+
+def test_but_it_keeps_a_name_that_the_items_have_too(town, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    name = f"{tmp_path}/mine.py:Forecaster"
+    table = roadtest.compare_forecasters(town[0], {name: "constant-velocity"})
+    roadtest.save(table, tmp_path / "run")
+    assert load(tmp_path / "run/summary.json")["config"]["forecasters"] == [name]
+    assert set(pl.read_parquet(tmp_path / "run/items.parquet")["forecaster"]) == {name}

@@ -41,7 +41,9 @@ def summary_text(run: Run, explained: RunExplanation | None = None) -> str:
         "findings": [dataclasses.asdict(finding) for finding in run.findings],
         **(explained.summary() if explained else {}),
     }
-    return _without_home(json.dumps(strict(summary), indent=2))
+    for part in ("inputs", "coverage", "findings"):  # Names elsewhere must match the tables'.
+        summary[part] = json.loads(_without_home(json.dumps(strict(summary[part]))))
+    return json.dumps(strict(summary), indent=2)
 
 
 def save(
