@@ -24,6 +24,21 @@ numpy.save = dying
 roadtest.cli.main()
 """
 # As two processes would: while one copy of a kernel is saved, another is, whose first file wins.
+LOST = """
+import shutil
+from pathlib import Path
+from roadtest.kernels.jit import kernel
+
+@kernel
+def twice(value):
+    return 2 * value
+
+print(twice(1))
+(folder,) = {path.parent for path in Path().rglob("*twice*.nbc")}
+shutil.rmtree(folder)
+folder.touch()
+print(twice(1.5))
+"""
 RACE = """
 import os, numpy
 from roadtest.kernels.jit import kernel
@@ -90,6 +105,14 @@ def test_kernels_that_are_saved_at_once_keep_their_own_code(env, tmp_path):
     for _ in range(2):
         done = subprocess.run([sys.executable, "race.py"], cwd=tmp_path, env=env, **PIPES)
         assert done.stdout == "2 1\n1 2\n", done.stderr
+
+
+def test_a_cache_that_is_lost_in_mid_run(env, tmp_path):
+    (tmp_path / "lost.py").write_text(LOST)
+    env = {**env, "NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    done = subprocess.run([sys.executable, "lost.py"], cwd=tmp_path, env=env, **PIPES)
+    assert done.stdout == "2\n3.0\n", done.stderr
+    assert "Cannot write the cache" in done.stderr
 
 
 def test_full_disk(line, expected, env, cache, tmp_path):

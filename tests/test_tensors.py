@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import roadtest
+from roadtest.base.arrays import as_array
 
 
 class Tensor:
@@ -122,3 +123,17 @@ def test_plans_as_a_tensor_or_a_list_of_them(small):
     expected = roadtest.score_plans(small.scenes, small.tokens, poses)
     for given in (tensor(poses), [*map(tensor, poses)]):
         np.testing.assert_equal(roadtest.score_plans(small.scenes, small.tokens, given), expected)
+
+
+def test_tensors_in_nested_lists_and_in_a_table_of_pairs():
+    rows = [[tensor(np.float32(x)), tensor(np.float32(x + 1))] for x in (0, 2)]
+    assert as_array(rows).tolist() == [[0, 1], [2, 3]]
+    # Bumpers 6 m apart close at 3 m/s.
+    pair = {"x": (0, 10), "y": (0, 0), "vx": (3, 0), "vy": (0, 0), "yaw": (0, 0)}
+    pair |= {"length": (4, 4), "width": (2, 2)}
+    table = {
+        f"{name}_{side}": tensor(np.float32([value]))
+        for name, values in pair.items()
+        for side, value in zip("ij", values)
+    }
+    assert roadtest.measure_pairs(table)["ttc_s"].tolist() == [2]

@@ -20,8 +20,12 @@ Array = NDArray[Any]
 
 
 def as_array(values: Any) -> Array:
-    """Like `np.asarray`, but also of torch tensors: on any device, with gradients, or in a list."""
-    if isinstance(values, (list, tuple)) and values and hasattr(values[0], "detach"):
+    """Like `np.asarray`, but also of torch tensors: on any device, with gradients, or in lists."""
+    first = values
+    for _ in range(4):  # Not further, as a list may hold itself.
+        if isinstance(first, (list, tuple)) and first:
+            first = first[0]
+    if first is not values and hasattr(first, "detach"):
         values = [as_array(each) for each in values]
     elif hasattr(values, "detach"):
         values = values.detach().cpu()

@@ -67,6 +67,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
             _announce_compiling()
         return loaded
 
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError as error:
+            warn_unsaved(Path(self.cache_path).parents[1], error.strerror)
+
 
 @dataclass(frozen=True)
 class _FileForEachKey:
@@ -84,11 +90,8 @@ class _FileForEachKey:
         return compiled if saved_key == key else None
 
     def save(self, key: object, compiled: object) -> None:
-        try:
-            with replacing(self._path(key)) as partial:
-                partial.write_bytes(dumps((key, compiled)))
-        except OSError as error:
-            warn_unsaved(self.stem.parents[2], error.strerror)
+        with replacing(self._path(key)) as partial:
+            partial.write_bytes(dumps((key, compiled)))
 
     def _path(self, key: object) -> Path:
         return Path(f"{self.stem}.{digest(key, self.source_stamp, numba.__version__)}.nbc")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from roadtest.base.arrays import F64
+from roadtest.base.arrays import F64, as_array
 from roadtest.base.errors import InputError
 from roadtest.kernels.jit import inlined, kernel
 from roadtest.kernels.rectangles import Rectangle, corner, seen_from
@@ -128,7 +128,7 @@ def _columns(table: Any, suffix: str) -> list[F64]:
                 "and yaw or else hx and hy, each ending in _i and in _j."
             )
         try:
-            return np.asarray(table[name + suffix], np.float64).reshape(-1)
+            return np.asarray(as_array(table[name + suffix]), np.float64).reshape(-1)
         except (TypeError, ValueError):
             raise InputError(f"Column {name + suffix!r} is not numeric. Give numbers.") from None
 
