@@ -23,6 +23,7 @@ from roadtest.formats.tracks.gpudrive_writer import encode_scenario
 from roadtest.formats.tracks.inventory import describe_recordings
 from roadtest.formats.tracks.lanelet2 import read_lanelet2
 from roadtest.formats.tracks.lanelet2_writer import write_lanelet2
+from roadtest.formats.tracks.scenarionet import SUMMARY
 from roadtest.formats.tracks.waymo_writer import encode_example
 from roadtest.maps.blocks import for_driving
 from roadtest.synth.nuscenes import write_detection_example
@@ -256,7 +257,8 @@ def conversion_records(folder):
     roadtest.convert(data, earlier, **options)
     records = {}
     for path in sorted(earlier.glob(".roadtest/*.*")):
-        records[path.rename(folder / f"{path.name}{'.txt' * (path.suffix != '.json')}")] = path
+        is_text = path.suffix not in (".json", ".summary")
+        records[path.rename(folder / f"{path.name}{'.txt' * is_text}")] = path
 
     def call(path, out):
         shutil.rmtree(out, ignore_errors=True)
@@ -267,5 +269,6 @@ def conversion_records(folder):
             next(out.glob("sd_*")).unlink()
         with contextlib.suppress(InputError):  # It names `out`.
             roadtest.convert(data, out, **options)
+            assert (out / SUMMARY).read_bytes() == (earlier / SUMMARY).read_bytes()
 
-    return [path for path in records if "summary" not in path.name], call
+    return list(records), call

@@ -302,12 +302,13 @@ def test_a_stopped_run_goes_on(tmp_path, monkeypatch, to):
     assert contents(out) == whole
 
 
-@pytest.mark.parametrize("kind", ["mined", "receipt"])
+@pytest.mark.parametrize("kind", ["mined", "receipt", "summary"])
 def test_the_work_of_a_damaged_record_is_done_again(tmp_path, kind):
     data, out = dataset(tmp_path / "data", fork()), tmp_path / "out"
     roadtest.convert(data, out, to="scenarionet", mine=np.int64(1))
     whole, (record,) = contents(out), out.glob(f".roadtest/*.{kind}")
-    record.write_bytes(record.read_bytes().replace(b'"score":0', b'"score":7'))
+    damaged = record.read_bytes().replace(b'"score":0', b'"score":7')
+    record.write_bytes(damaged.replace(b"score", b"scorn") if kind == "summary" else damaged)
     roadtest.convert(data, out, to="scenarionet", mine=1)
     assert contents(out) == whole
 
@@ -345,6 +346,10 @@ def test_scenarios_whose_source_has_gone_are_not_removed(tmp_path):
     before = contents(out)
     (data / "sd_1.pkl").unlink()
     with pytest.raises(InputError, match=r"sd_1\.pkl.*now lacks"):
+        roadtest.convert(data, out, to="scenarionet")
+    for receipt in out.glob(".roadtest/*.receipt"):
+        receipt.write_text("{}")
+    with pytest.raises(InputError, match="receipt is damaged"):
         roadtest.convert(data, out, to="scenarionet")
     assert contents(out) == before
 

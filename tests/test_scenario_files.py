@@ -255,6 +255,15 @@ def test_gpudrive_worked_by_hand():
     assert scene.losses["other-object"] == 1
 
 
+def test_a_light_state_that_gpudrive_lacks_gives_a_warning(tmp_path):
+    scene = json.loads(encode_scenario(Scene.of(fork()), ""))
+    for state, warnings in [("ARROW_STOP", 0), ("red", 1)]:
+        scene["tl_states"]["2"]["state"][0] = state
+        (tmp_path / "tfrecord-a.json").write_text(json.dumps(scene))
+        (found,) = roadtest.open(tmp_path)
+        assert sum("light states" in text for text in found.cautions) == warnings
+
+
 def test_gpudrives_limits():
     long = line("9", 7, *((x, 1) for x in range(2000)))
     many = [line(str(100 + n), 7, (0, 100 + n), (9, 100 + n)) for n in range(950)]

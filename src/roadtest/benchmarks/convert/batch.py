@@ -6,6 +6,7 @@ import contextlib
 import math
 import re
 import shutil
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ import numpy as np
 
 from roadtest.base.arrays import F64
 from roadtest.base.cache import digest
-from roadtest.base.files import removing, writing
+from roadtest.base.files import reading, removing, writing
 from roadtest.benchmarks.convert.choice import scenarios_of
 from roadtest.benchmarks.convert.folder import Slot
 from roadtest.benchmarks.convert.job import Job
@@ -50,6 +51,7 @@ class Receipt(msgspec.Struct):
     files: dict[str, int] = {}  # And their sizes.
     scenarios: list[dict[str, Any]] = []  # As the manifest lists them.
     summary_sizes: list[int] = []  # ScenarioNet: of each one's metadata, in the summary record.
+    summary_checksum: int = 0
     losses: dict[str, int] = {}
 
 
@@ -70,9 +72,13 @@ class Batch:
         if receipt is None:
             return None
         sizes = {slot.out / name: size for name, size in receipt.files.items()}
-        if receipt.summary_sizes:
-            sizes[slot.record("summary")] = sum(receipt.summary_sizes)
         whole = all(path.is_file() and path.stat().st_size == size for path, size in sizes.items())
+        if whole and receipt.summary_sizes:
+            summary = slot.record("summary")
+            with reading(summary):
+                whole = summary.is_file() and (
+                    zlib.crc32(summary.read_bytes()) == receipt.summary_checksum
+                )
         return receipt if whole else None
 
 
@@ -198,7 +204,9 @@ class _Writer:
             name = f"sd_{dataset}_{self._stem(part, scene.name)}.pkl"
             with self._slot.draft(name).open("wb") as file:
                 metadata = write_scenario(scene, file, dataset, {"roadtest": entry})
-            self._receipt.summary_sizes.append(self._shared.write(metadata.opcodes))
+            receipt = self._receipt
+            receipt.summary_sizes.append(self._shared.write(metadata.opcodes))
+            receipt.summary_checksum = zlib.crc32(metadata.opcodes, receipt.summary_checksum)
         self._receipt.files[name] = self._slot.publish(name)
         return name
 

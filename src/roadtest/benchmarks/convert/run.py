@@ -111,8 +111,15 @@ def _batches(job: Job, source: Recordings, out: Path) -> list[Batch]:
 
 def _refuse_orphans(out: Path, batches: Sequence[Batch]) -> None:
     """Scenarios whose source has gone could not be made again."""
-    receipts = (slot.load("receipt", Receipt) for slot in slots_of(out))
-    earlier = {file for one in receipts if one and one.scenarios for file in one.sources}
+    earlier, keys = set[str](), {batch.slot.key for batch in batches}
+    for slot in slots_of(out):
+        if receipt := slot.load("receipt", Receipt):
+            earlier.update(receipt.sources if receipt.scenarios else ())
+        elif slot.key.partition("-")[0] not in keys and slot.record("receipt").exists():
+            raise InputError(
+                f"{slot.record('receipt')} is damaged, and the dataset has changed since. "
+                f"Choose another place, or remove {out}."
+            )
     if gone := sorted(earlier.difference(*(batch.sources for batch in batches))):
         raise InputError(
             f"{out} holds scenarios of {some_of(gone)}, which the dataset now lacks. "

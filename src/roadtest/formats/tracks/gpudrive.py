@@ -11,9 +11,10 @@ import msgspec
 import numpy as np
 
 from roadtest.base.arrays import F64, I64
-from roadtest.base.errors import InputError, shortened
+from roadtest.base.errors import InputError, shortened, some_of
 from roadtest.base.files import check_size, reading, refuse_lfs_pointer
 from roadtest.formats.tracks import dense
+from roadtest.formats.tracks.cautions import caution
 from roadtest.formats.tracks.part import Part, parts_by_file
 from roadtest.formats.tracks.road_graph import MEANINGS, Feature, map_of
 from roadtest.model.lights import Light, Lights
@@ -161,6 +162,9 @@ def _recording(where: str, name: str, scene: Scene) -> Recording:
         metadata.sdc_track_index if metadata.sdc_track_index >= 0 else None,
         dense.focus_of(ids, min(dense.CURRENT_STEP, steps - 1), to_predict, named),
     )
+    told = {state.lower() for signal in scene.tl_states.values() for state in signal.state}
+    if odd := sorted(told.difference(_STATES)):
+        caution(f"{where}: the light states {some_of(odd)} are read as unknown.")
     return table.recording(where, name, road_map, _lights(scene.tl_states, time_us, road_map))
 
 
