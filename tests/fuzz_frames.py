@@ -1,8 +1,10 @@
 """What is scored or derived frame by frame, for `fuzzing.py`."""
 
 import gzip
+import io
 import pickle
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -153,8 +155,8 @@ def truth_from_tables(folder):
 
 @reader
 def open_loop(folder):
-    root, _ = write_detection_example(small_town(2), folder)
-    files = [write_open_loop_example(small_town(2), folder), folder / "plans.npz"]
+    root, _ = write_detection_example(small_town(4), folder)
+    files = [write_open_loop_example(small_town(4), folder), folder / "plans.npz"]
     plans = {token: np.array(plan, np.float32) for token, plan in load(files[0]).items()}
     np.savez(files[1], **plans)
     command, poses = np.eye(3)[:1], load(root / "v1.0-town/ego_pose.json")
@@ -181,8 +183,46 @@ def open_loop(folder):
         ],
     }
     files += [pickled(content, folder / f"{name}.pkl") for name, content in layouts.items()]
+    files += [_torch_saved(content, folder / f"{name}.pt") for name, content in layouts.items()]
     files.append(dump({"meta": {"use_camera": True}, "trajs": trajs}, folder / "bev-planner.json"))
     return files, lambda path, out: roadtest.score_open_loop(path, root, **ONE)
+
+
+class _Storage:
+    def __init__(self, values):
+        self.values = values
+
+
+class _TorchPickler(pickle.Pickler):
+    """Arrays become tensors as in `torch.save`, which the oldest environment lacks."""
+
+    def __init__(self, file):
+        super().__init__(file, 2)
+        self.storages = []
+
+    def persistent_id(self, value):
+        if not isinstance(value, _Storage):
+            return None
+        self.storages.append(value.values.tobytes())
+        return "storage", float, str(len(self.storages) - 1), "cpu", value.values.size
+
+    def reducer_override(self, value):
+        if not isinstance(value, np.ndarray):
+            return NotImplemented
+        value = value.astype("<f4", order="C")
+        return slice, (_Storage(value), 0, value.shape, tuple(s // 4 for s in value.strides))
+
+
+def _torch_saved(content, path):
+    pickler = _TorchPickler(index := io.BytesIO())
+    pickler.dump(content)
+    text = index.getvalue().replace(b"__builtin__\nfloat", b"torch\nFloatStorage")
+    with zipfile.ZipFile(path, "w") as archive:
+        rebuilding = text.replace(b"__builtin__\nslice", b"torch._utils\n_rebuild_tensor_v2")
+        archive.writestr("saved/data.pkl", rebuilding)
+        for key, storage in enumerate(pickler.storages):
+            archive.writestr(f"saved/data/{key}", storage)
+    return path
 
 
 def _scan_files(root):
