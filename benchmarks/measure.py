@@ -42,8 +42,3 @@ def peak_bytes(command: Sequence[object]) -> int:
             peak = max(peak, sum(member.memory_info().rss for member in family))
         time.sleep(0.005)
     return peak
-
-
-def largest_child_bytes() -> int:
-    """The peak of the largest command so far. Linux counts it in kilobytes."""
-    return resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024

@@ -1,6 +1,8 @@
 """One speed table: every feature, through every interface, on inputs of three sizes.
 
 The official tool runs on the small input, and its time for the usual one is scaled from that.
+Memory is the peak of the largest process, and at least the 0.07 GB of this one, which Linux hands
+down.
 """
 
 from __future__ import annotations

@@ -1,7 +1,6 @@
 """The official tools for recordings, run by their own Python for `table.py`."""
 
 import json
-import runpy
 import sys
 import time
 from pathlib import Path
@@ -38,10 +37,17 @@ def ttc(source: str, pairs: str) -> dict[str, float]:
 
 
 def hetrod(source: str, data: str, out: str) -> dict[str, float]:
-    script = f"{source}/scenarionet-converter/hetrod_scene.py"
-    runpy.run_path(script)  # Only its imports.
+    """Its map does not grow with a recording, so that is read first. Its workers inherit it."""
+    import pandas as pd
+
+    sys.path.insert(0, f"{source}/scenarionet-converter")
+    import hetrod_scene
+
+    about = pd.read_csv(next(Path(data).rglob("00_recordingMeta.csv"))).iloc[0]
+    place = int(about.locationId), next(Path(data).rglob("*.osm"))
+    hetrod_scene.get_osm_map_for_location(*place, about.xUtmOrigin, about.yUtmOrigin)
     sys.argv[1:], started = ["--root_dir", data, "--output_dir", out], time.perf_counter()
-    runpy.run_path(script, run_name="__main__")
+    hetrod_scene.main()
     return {"work_s": time.perf_counter() - started, "score": len([*Path(out).rglob("sd_*.pkl")])}
 
 

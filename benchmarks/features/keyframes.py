@@ -45,7 +45,7 @@ def _scoring(
     own_truth: bool = False,
     **facts: Any,
 ) -> Feature:
-    """`name` begins with the task. Without `arrays`, the command alone is timed."""
+    """`name` begins with the task. `arrays` reads the results into memory."""
     task = name.split(",")[0]
 
     def results(folder: Path) -> Path:
@@ -60,7 +60,7 @@ def _scoring(
         truth = {"truth": folder / "truth.json"} if own_truth else {}
         return lambda: score(given, folder / "data", **truth, **options).metrics[metric]
 
-    reads = {"files": Path, "arrays": arrays} if arrays else {}
+    reads = {"files": Path, "arrays": arrays} if arrays else {"files": Path}
     calls = {how: functools.partial(prepare, read) for how, read in reads.items()}
     return Feature(name, write, command, calls, metric, **facts)
 
@@ -69,7 +69,15 @@ def _deriving(kind: str, write: Writer, official: Official | None = None) -> Fea
     def command(folder: Path) -> list[object]:
         return ["derive", kind, folder / "data", "--out", folder / "out"]
 
-    return Feature(f"derive {kind}", write, command, official=official)
+    def prepare(folder: Path) -> Call:
+        derive = getattr(roadtest, f"derive_{kind.replace('-', '_')}")
+
+        def call() -> None:
+            derive(folder / "data", folder / "out")
+
+        return call
+
+    return Feature(f"derive {kind}", write, command, {"files": prepare}, official=official)
 
 
 def _classes(results: Path) -> Any:
@@ -126,7 +134,9 @@ FEATURES = [
         "occupancy, voxel mIoU",
         sized(inputs.write_grids, 20),
         "mIoU_present",
+        _voxels,
         flags=["--no-rays"],
+        options={"rays": False},
         official=_research("sparseocc", "devkit"),
         stored_s=0.0095,
     ),
