@@ -1,6 +1,7 @@
 """One speed table: every feature, through every interface, on inputs of three sizes.
 
-The official tool runs on the small input, and its time for the usual one is scaled from that.
+The official tool runs on the small input. Its time for the usual one is scaled from that, unless
+`--whole` names the feature.
 Memory is the peak of the largest process, and at least the 0.07 GB of this one, which Linux hands
 down.
 """
@@ -48,7 +49,7 @@ class Rows:
 
     amounts: dict[Size, Amount] = field(default_factory=dict)
     cells: dict[str, dict[Size, Cell]] = field(default_factory=dict)
-    official: dict[str, float] = field(default_factory=dict)  # on the small input
+    official: dict[Size, dict[str, float]] = field(default_factory=dict)
 
 
 def all_features() -> dict[str, Feature]:
@@ -113,7 +114,7 @@ def run_official(feature: Feature, folder: Path, peers: Mapping[str, str]) -> di
 
 
 def measure_feature(
-    feature: Feature, rows: Rows, size: Size, scratch: Path, peers: Mapping[str, str]
+    feature: Feature, rows: Rows, size: Size, scratch: Path, options: argparse.Namespace
 ) -> None:
     interfaces = [COMMAND] * bool(feature.command) + list(feature.calls)
     scores = {}
@@ -126,10 +127,11 @@ def measure_feature(
         print(f"{feature.name}, {size}, {row}: {cell}", file=sys.stderr)
         rows.cells.setdefault(row, {})[size] = cell
         scores[row] = cell.score
-    if size == "small":
-        rows.official = run_official(feature, scratch / size, peers)
-        print(f"{feature.name}, {size}, official: {rows.official}", file=sys.stderr)
-        scores["official"] = rows.official.get("score")
+    if size == "small" or (size == "usual" and feature.name in options.whole):
+        peers = dict(peer.split("=", 1) for peer in options.peer)
+        if official := run_official(feature, scratch / size, peers):
+            print(f"{feature.name}, {size}, official: {official}", file=sys.stderr)
+            rows.official[size], scores["official"] = official, official.get("score")
     known = [score for score in scores.values() if score is not None]
     if not all(math.isclose(score, known[0], abs_tol=feature.tolerance) for score in known):
         raise ValueError(f"{feature.name}, {size}: the figures differ: {scores}")
@@ -137,7 +139,8 @@ def measure_feature(
 
 def official_s(feature: Feature, rows: Rows, row: str, size: Size) -> float | None:
     """A command is set against the whole tool, and a call against the tool's work alone."""
-    units, official = rows.amounts[size].units, rows.official
+    ran: Size = size if size in rows.official else "small"
+    units, official = rows.amounts[size].units, rows.official.get(ran)
     if not official:
         # A stored time has no start-up, which is most of a small command.
         unfair = row.startswith(COMMAND) and size == "small"
@@ -146,7 +149,7 @@ def official_s(feature: Feature, rows: Rows, row: str, size: Size) -> float | No
     start_s = official["wall_s"] - work_s if row.startswith(COMMAND) else 0
     if row == "arrays":
         work_s = official.get("arrays_s", work_s)
-    return start_s + work_s * units / rows.amounts["small"].units
+    return start_s + work_s * units / rows.amounts[ran].units
 
 
 def figure(value: float | None) -> str:
@@ -194,9 +197,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--peer", action="append", default=[], metavar="NAME=VALUE")
+    parser.add_argument("--whole", nargs="+", default=[], metavar="FEATURE")
     parser.add_argument("--kernels", type=Path, help="a folder that keeps compiled kernels")
     options = parser.parse_args()
-    peers = dict(peer.split("=", 1) for peer in options.peer)
     chosen = {
         name: feature
         for name, feature in all_features().items()
@@ -216,7 +219,7 @@ def main() -> None:
                     amount = in_new_process(write, names[0], scratch / size, size, options.seed)
                     for name in names:
                         measured[name].amounts[size] = amount
-                        measure_feature(chosen[name], measured[name], size, scratch, peers)
+                        measure_feature(chosen[name], measured[name], size, scratch, options)
                     shutil.rmtree(scratch / size)
             except (Exception, SystemExit):  # The other features' rows are still worth having.
                 traceback.print_exc()
