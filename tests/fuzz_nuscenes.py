@@ -15,6 +15,8 @@ from roadtest.compat.nuscenes.eval.common import loaders
 from roadtest.compat.nuscenes.eval.detection.data_classes import DetectionBox
 from roadtest.compat.nuscenes.eval.prediction.config import load_prediction_config
 from roadtest.compat.nuscenes.map_expansion.map_api import NuScenesMap
+from roadtest.compat.nuscenes.prediction import PredictHelper
+from roadtest.compat.nuscenes.utils.data_classes import LidarPointCloud
 from roadtest.formats.nuscenes.inventory import take_inventory
 from roadtest.formats.nuscenes.splits import find_splits
 from roadtest.formats.pcd import read_pcd
@@ -100,6 +102,30 @@ def drop_in(folder):
         loaders.load_gt(nusc, "mini_val", DetectionBox)
 
     return tables(write_rig(folder)) + first(folder, "road.png"), call
+
+
+@reader
+def drop_in_records(folder):
+    def walk(nusc, helper):
+        for data in nusc.sample_data:
+            nusc.get_sample_data(data["token"])
+        for sample in nusc.sample[:3]:
+            LidarPointCloud.from_file_multisweep(nusc, sample, "LIDAR_TOP", "LIDAR_TOP", 3)
+            helper.get_future_for_sample(sample["token"], 3, True)
+            helper.get_map_name_from_sample_token(sample["token"])
+        for box in nusc.sample_annotation:
+            nusc.box_velocity(box["token"])
+            helper.get_acceleration_for_agent(box["instance_token"], box["sample_token"])
+
+    def call(path, out):
+        nusc = NuScenes(VERSION, folder, verbose=False)
+        # Records are handed out unchecked, and fail as in the devkit: see docs/compat.md.
+        with contextlib.suppress(KeyError, TypeError, ValueError, OverflowError):
+            walk(nusc, PredictHelper(nusc))
+
+    sound = NuScenes(VERSION, write_rig(folder), verbose=False)
+    walk(sound, PredictHelper(sound))
+    return tables(folder), call
 
 
 @reader

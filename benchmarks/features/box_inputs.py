@@ -88,7 +88,7 @@ def _with_rare(seen: Sightings, random: np.random.Generator) -> Sightings:
 
 
 def detections_of(seen: Sightings, random: np.random.Generator) -> Boxes:
-    """About 200 to a sample, most of them weak."""
+    """200 to 300 to a sample, most of them weak."""
     guesses = (detect(seen, random) for _ in range(7))
     return Boxes.concatenate(replace(b, score=b.score / 3**at) for at, b in enumerate(guesses))
 
