@@ -15,12 +15,10 @@ from roadtest.benchmarks.boxes_2d.evaluation import Evaluation, Kind, evaluator
 from roadtest.benchmarks.boxes_2d.inputs import Placed, open_truth, placed, sort_by_id
 from roadtest.benchmarks.boxes_2d.run import Boxes2DRun
 from roadtest.formats.coco_scoring import Detection, Truth, detections_of, read_detections
-from roadtest.model.finding import Finding
+from roadtest.model.finding import Finding, log_findings
 
 if TYPE_CHECKING:
     from roadtest.formats.nuscenes.store import Store
-
-from roadtest.model.finding import log_findings
 
 _LEAST_BOXES = 10  # To see a pattern in.
 
