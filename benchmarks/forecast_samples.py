@@ -1,6 +1,7 @@
 """Time the making of forecasting samples on one core, reading the files included.
 
-trajdata runs beside it on the same files. UniTraj is not on PyPI, so its rate is a stored one.
+trajdata runs beside it on the same files. UniTraj is not on PyPI, so its rate is a stored one, from
+six real ScenarioNet files with 47 targets. Give those as `--data` to compare.
 """
 
 from __future__ import annotations
@@ -47,7 +48,7 @@ def main() -> None:
         write_levelx(make_mixed_traffic(job.seed, 120), drone)
         roadtest.convert(drone, scenarios, to="scenarionet", workers=1)
         roadtest.convert(drone, cases, to="interaction", workers=1)
-        print("Targets a CPU second. Imports are left out on both sides.")
+        print("Targets a CPU second. Imports and the start of numba are left out.")
         print("`again` is from the cache, if the format has one. `scenarios` name one target each.")
         sizes = {"default": Content(), "UniTraj's sizes": Content(polylines=384, points=30)}
         for data in [drone, scenarios, *job.data]:
@@ -61,11 +62,14 @@ def main() -> None:
                         found, first = rate(data, Choice(rule), content)
                         rates.append([first, rate(data, Choice(rule), content)[1]])
                     first, again = np.median(rates, axis=0)
+                    # More targets in a file would share the cost of reading it.
+                    alike = data in job.data and rule == "unitraj"
+                    times = f"; first is {first / UNITRAJ_PER_S:.1f}x UniTraj's stored rate"
                     print(
                         f"{data.name}, rule {rule}, {size}: {len(found):,} targets in "
-                        f"{found.recordings} recordings; first {first:,.0f} "
-                        f"({first / UNITRAJ_PER_S:.0f}x UniTraj's stored rate), "
-                        f"again {again:,.0f} ({again / UNITRAJ_PER_S:.0f}x)"
+                        f"{found.recordings} recordings; first {first:,.0f}, again {again:,.0f}"
+                        + times
+                        * alike
                     )
         rate(cases, Choice("moving"), Content(10, 30))
         samples, ours = rate(cases, Choice("moving"), Content(10, 30))

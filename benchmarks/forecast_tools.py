@@ -11,7 +11,10 @@ from typing import Any
 
 
 def devkit(results: Path, root: Path) -> dict[str, Any]:
-    """`work_s` leaves out drawing the maps, which takes as long for any number of targets."""
+    """`work_s` leaves out drawing the maps, as do our calls, which find them in the cache.
+
+    The whole time, which is set against our commands, has it.
+    """
     from nuscenes import NuScenes
     from nuscenes.eval.prediction.compute_metrics import compute_metrics
     from nuscenes.eval.prediction.config import load_prediction_config

@@ -5,7 +5,7 @@ import pickle
 from dataclasses import replace
 
 from forecast_support import plain_scenario, still
-from fuzz_readers import ONE, copies, reader, small_town
+from fuzz_readers import ONE, copies, pickled, reader, small_town
 from road_support import road
 from support import CASES
 from traffic_support import User, recording_of
@@ -86,6 +86,16 @@ def scenarionet(folder):
     with files[3].open("wb") as file:
         write_scenario(Scene.of(replace(_bend().window(0, 91), ego_track=0)), file, "bend", {})
     return files, call
+
+
+@reader
+def scenarionet_mapping(folder):
+    def call(path, out):
+        return list(roadtest.open_recordings(path.parent)), roadtest.SampleSet(path.parent, **ONE)
+
+    (folder / "merged").mkdir()
+    pickled(plain_scenario(), folder / "sd_a.pkl")
+    return [pickled({"sd_a.pkl": ".."}, folder / "merged/dataset_mapping.pkl")], call
 
 
 def _bend():

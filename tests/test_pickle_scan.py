@@ -76,6 +76,43 @@ def test_lanes_on_two_levels_are_not_joined(tmp_path):
     assert scenarionet._scanned(path).road_map.successors[0].tolist() == [2]
 
 
+def test_of_equal_keys_the_last_counts(tmp_path):
+    scenario = {**plain_scenario(), "ID": "last"}
+    content = pickle.dumps(scenario).replace(b"\x02ID", b"\x02id")
+    assert scenarionet._scanned(written(tmp_path, content)).name == "last"
+    content = content.replace(b"\x04sign", b"\x04walk")
+    assert scenarionet._scanned(written(tmp_path, content)) is None
+
+
+def test_numpy_integers_as_keys(tmp_path):
+    scenario = plain_scenario()
+    scenario["map_features"] = {np.int64(300): scenario["map_features"]["300"]}
+    (found,) = roadtest.open(written(tmp_path, pickle.dumps(scenario)))
+    assert found.road_map.ids == ["300"]
+
+
+def test_a_light_without_a_stop_point_takes_no_other(tmp_path):
+    scenario = plain_scenario()
+    lights = scenario["dynamic_map_states"]
+    lights["1"] = {**lights["300"], "stop_point": np.array([])}
+    (found,) = roadtest.open(written(tmp_path, pickle.dumps(scenario)))
+    np.testing.assert_array_equal(found.lights.stop_m[:, 0], [30, np.nan])
+
+
+def test_points_of_three_axes_are_refused(tmp_path):
+    scenario = plain_scenario()
+    scenario["map_features"]["1"]["polyline"] = np.zeros((1, 5, 3))
+    with pytest.raises(roadtest.InputError, match=r"points of shape \(1, 5, 3\)"):
+        roadtest.SampleSet(written(tmp_path, pickle.dumps(scenario)))
+
+
+@pytest.mark.parametrize("folder", ["a\0", "\ud800", 3])
+def test_a_mapping_with_no_path(tmp_path, folder):
+    (tmp_path / scenarionet.MAPPING).write_bytes(pickle.dumps({"sd_a.pkl": folder}))
+    with pytest.raises(roadtest.InputError, match="not ScenarioNet's mapping"):
+        roadtest.open(tmp_path)
+
+
 def test_long_lists_and_numbers():
     numbers = [0, 255, 256, 65536, -1, -(2**31), 2**31 - 1, -0.1, 1e300, True] * 210
     items, counts = scanned(pickle.dumps(numbers, 4), ()).items()

@@ -37,9 +37,14 @@ def write_challenge(folder: Path, size: Size, seed: int) -> Amount:
     targets, (own,) = listed(folder / "data"), folder.glob("data/maps/expansion/*.json")
     for place in PLACES:  # The devkit opens these four, and no other.
         os.link(own, own.with_stem(place))
-    (path,) = folder.glob("data/v1.0*/log.json")
-    logs = [{**log, "location": "singapore-onenorth"} for log in json.loads(path.read_text())]
-    path.write_text(json.dumps(logs))
+    # It draws all four on every run. Scenes take turns, so that our first run draws them too.
+    paths = [next(folder.glob(f"data/v1.0*/{table}.json")) for table in ("log", "scene", "map")]
+    (log, *_), scenes, (mask, *_) = (json.loads(path.read_text()) for path in paths)
+    logs = [{**log, "token": f"{n:032}", "location": place} for n, place in enumerate(PLACES)]
+    scenes = [{**one, "log_token": logs[n % 4]["token"]} for n, one in enumerate(scenes)]
+    masks = [{**mask, "log_tokens": [one["token"] for one in logs]}]
+    for path, records in zip(paths, (logs, scenes, masks)):
+        path.write_text(json.dumps(records))
     return Amount(targets, f"{targets:,} targets of 10 modes")
 
 

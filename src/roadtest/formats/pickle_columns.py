@@ -129,8 +129,10 @@ class _Tables:
             block = np.empty(0) if value is None else _array(value)
             if not block.size:
                 block = np.empty((0, 0))
+            elif points and block.ndim > 2:
+                raise ValueError(f"points of shape {block.shape}")
             elif block.ndim != 2:
-                block = block.reshape(1 if points and block.ndim < 2 else len(block), -1)
+                block = block.reshape(1 if points else len(block), -1)
             check_count(size := size + block.size)
             self._blocks.append(block)
         self.counts = np.array([len(block) for block in self._blocks], np.int64)

@@ -110,8 +110,8 @@ def scanned(content: bytes, allowed: Collection[str]) -> Scanned:
 class Scanned:
     """A `pickle_columns.Column` of nodes. Node 0 is None."""
 
-    def __init__(self, tree: _Tree, rows: I32) -> None:
-        self._tree, self._rows = tree, rows
+    def __init__(self, tree: _Tree, rows: I32, *, are_keys: bool = False) -> None:
+        self._tree, self._rows, self._are_keys = tree, rows, are_keys
 
     def present(self) -> Mask:
         return self._rows.astype(np.bool_)
@@ -132,7 +132,7 @@ class Scanned:
         kind, start, count = nodes[self._rows[0]].tolist()
         _expect(kind in (_NONE, _DICT) and count % 2 == 0)
         keys, values = items[start : start + count].reshape(-1, 2).T.copy()
-        return Scanned(self._tree, keys), Scanned(self._tree, values)
+        return Scanned(self._tree, keys, are_keys=True), Scanned(self._tree, values)
 
     def items(self) -> tuple[Scanned, I64]:
         nodes, items = self._tree.nodes, self._tree.items
@@ -147,7 +147,9 @@ class Scanned:
         size = _join(data, nodes, self._rows, joined)
         texts = str(joined[: max(size, 0)].data, "utf-8").split("\0")
         _expect(size >= 0 and len(texts) == len(self._rows) + 1)
-        return texts[:-1]
+        texts.pop()
+        _expect(not self._are_keys or len(set(texts)) == len(texts))
+        return texts
 
     def numbers(self) -> F64:
         data, nodes = self._tree[:2]
@@ -254,7 +256,7 @@ def _get(data: U8, nodes: I32, items: I32, rows: I32, key: U8, or_itself: bool, 
             continue
         if kind != _DICT or count % 2 or count > 2 * _MOST_FIELDS:
             return False
-        for at in range(first, first + count, 2):
+        for at in range(first + count - 2, first - 1, -2):  # Of equal keys, the last counts.
             name = items[at]
             if name != match and nodes[name, 0] != _TEXT:
                 return False

@@ -89,6 +89,8 @@ class _NumberType(_Stateful):
 
 class _Scalar(Holder):
     def __new__(cls, dtype: Any, raw: Any) -> Any:
+        if dtype.arguments[0][:1] in "iu":
+            return _flat(bytes_of(raw), dtype).item()
         if dtype.arguments[0][:1] != "U":
             return slice(dtype, raw)
         return bytes_of(raw).decode("utf-32-be" if dtype.state[1] == ">" else "utf-32-le")
@@ -154,7 +156,8 @@ def unpickle(file: IO[bytes], path: Path, names: Names, ids: list[Holder] | None
 
 def _unpickled(file: IO[bytes], path: Path, names: Names, ids: list[Holder]) -> Any:
     start = file.tell()
-    with contextlib.suppress(_HasTextError):
+    # Before Python 3.12 a slice is no key, so NumPy's integers as keys raise a `TypeError`.
+    with contextlib.suppress(_HasTextError, TypeError):
         return _Unpickler(file, path, names, ids, text=False).load()
     file.seek(start)
     return _Unpickler(file, path, names, ids, text=True).load()

@@ -87,7 +87,9 @@ def _mapped(path: Path) -> list[Path]:
     try:
         pairs = pickles.load(path, (), lambda mapping: list(mapping.items()))
         return [(path.parent / folder / name).resolve() for name, folder in pairs]
-    except (AttributeError, TypeError):
+    except InputError:
+        raise
+    except pickles.MISMATCHES:
         raise InputError(f"{path}: this is not ScenarioNet's mapping. Write it again.") from None
 
 
@@ -250,6 +252,7 @@ def _lights(column: Column, time_us: I64, road_map: RoadMap | None) -> Lights | 
     stops, lanes = lights.get("stop_point"), lights.get("lane")
     placed = np.flatnonzero(stops.present() & (own.get("placed").numbers() != 0))
     stop_m = np.full((len(ids), 3), np.nan)
-    stop_m[placed] = first_points(_shapes(stops.take(placed)))
+    places = _shapes(stops.take(placed))
+    stop_m[placed[np.diff(places.point_start) > 0]] = first_points(places)
     guarded = [[lane] if given else [] for lane, given in zip(lanes.texts(), lanes.present())]
     return dense.lights_of(ids, guarded, stop_m, time_us, state.T, road_map)
