@@ -115,8 +115,8 @@ def repeat_results(folder: Path, name: str, parts: list[Boxes], copies: int) -> 
     write_results(once, replace(boxes, samples=tuple(map(token_of, boxes.samples))), meta_of())
     head, key, body = once.read_bytes().partition(b'"results":{')
     write_joined(folder / once.name, head + key, copied(body[:-2], copies), b"}}")
-    samples = len(boxes.samples) * copies
-    return Amount(samples, f"{samples:,} samples, {len(boxes) * copies:,} detections")
+    count = len(boxes) * copies  # Not samples: a small input's are fuller than the others'.
+    return Amount(count, f"{len(boxes.samples) * copies:,} samples, {count:,} detections")
 
 
 def _write_image_boxes(folder: Path, seed: int, copies: int) -> None:
