@@ -17,7 +17,6 @@ from roadtest.model.road_map import Layer, RoadMap
 
 F32 = NDArray[np.float32]
 
-STEP_S = 0.1
 STATE_FIELDS = ("x_m", "y_m", "cos_yaw", "sin_yaw", "velocity_x_mps", "velocity_y_mps")
 POSITION, HEADING, VELOCITY = slice(0, 2), slice(2, 4), slice(4, 6)
 MOST_SUCCESSORS = 6

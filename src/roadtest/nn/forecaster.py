@@ -17,7 +17,6 @@ from roadtest.benchmarks.detection.configs import check_settings
 from roadtest.model.forecasting import (
     POSITION,
     STATE_FIELDS,
-    STEP_S,
     STOP_SIGN,
     VELOCITY,
     Forecasts,
@@ -25,6 +24,7 @@ from roadtest.model.forecasting import (
     Observed,
 )
 from roadtest.model.lights import Light
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import KINDS
 from roadtest.nn.attention import HEADS, Block, perceptron
 from roadtest.nn.checkpoint import Checkpoint

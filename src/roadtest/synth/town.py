@@ -15,6 +15,7 @@ from roadtest.base.arrays import F64, Array, starts_of
 from roadtest.formats.tracks.classes import kinds_of
 from roadtest.geometry.shapes import Shapes
 from roadtest.model.recording import Recording
+from roadtest.model.resampling import STEP_US
 from roadtest.model.road_map import Layer, RoadMap
 
 SIZES_LWH_M = {
@@ -32,7 +33,7 @@ SIZES_LWH_M = {
 _BLOCK_M, _BLOCKS = 80.0, 3
 _CORNER_M, _CORNER_POINTS, _HALF_ROAD_M = 16.0, 13, 8.25
 _ORIGIN_M, _TURN_RAD = (600.0, 1200.0), 0.4  # Off the axes, or a wrong frame would not show.
-_START_US, _STEP_US = 1_700_000_000_000_000, 100_000
+_START_US = 1_700_000_000_000_000
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ def _loop(inset_m: float) -> Array:
 
 
 def _traffic(scene: int, seconds: int, random: np.random.Generator) -> Recording:
-    elapsed_us = np.arange(0, seconds * 1_000_000, _STEP_US)
+    elapsed_us = np.arange(0, seconds * 1_000_000, STEP_US)
     labels: list[str] = []
     states, egos = [], []
     for block, kind in itertools.product(_block_centers(), _PATH_KINDS):

@@ -28,8 +28,8 @@ from roadtest.formats.tracks.cautions import caution_findings
 from roadtest.formats.tracks.nuscenes import scenes_of
 from roadtest.formats.tracks.recordings import Recordings, read_part
 from roadtest.model.finding import Finding
-from roadtest.model.forecasting import STEP_S
 from roadtest.model.recording import Recording
+from roadtest.model.resampling import STEP_S
 from roadtest.model.road_map import LANE_LAYERS
 from roadtest.model.scenario import KINDS
 from roadtest.sim.forecasting.physics import (

@@ -14,11 +14,12 @@ from roadtest.benchmarks.driving.raw import LogScenes
 from roadtest.formats.navsim.scenes import Scenes
 from roadtest.geometry.plane import placed
 from roadtest.model.recording import USUAL_SIZES_M
+from roadtest.model.resampling import STEP_S
 from roadtest.model.scenario import KINDS, Scenario, Tracks, Vehicle
 from roadtest.report.player.clip import ROLE_OF_KIND, Clip, Event, Line, Sensed, box_table, joined
 from roadtest.report.player.rigs import navsim_sensed
 
-_NEAR_M, _STEP_S = 45.0, 0.1
+_NEAR_M = 45.0
 _AXLE_HEIGHT_M = 0.35
 
 
@@ -46,7 +47,7 @@ def drive_clip(
     counting = [event for event in events if not event.muted]  # It opens at a contact, if any.
     return Clip(
         title,
-        _STEP_S * np.arange(len(axle_poses), dtype=np.float64),
+        STEP_S * np.arange(len(axle_poses), dtype=np.float64),
         joined(objects, ego),
         start=min(counting, key=lambda event: event.id is None).step if counting else 0,
         events=events,
@@ -85,7 +86,7 @@ def logged_clip(scenes: Scenes, token: str) -> Clip:
     scenario = scenes[token]
     logged, step_s = _logged_poses(scenario), scenario.human.step_s if scenario.human else 4
     logged[:, 2], known_s = np.unwrap(logged[:, 2]), step_s * np.arange(len(logged))
-    time_s = _STEP_S * np.arange(len(scenario.tracks.pose))
+    time_s = STEP_S * np.arange(len(scenario.tracks.pose))
     time_s = time_s[time_s < max(known_s[-1], step_s) + 0.01]
     poses = np.column_stack([np.interp(time_s, known_s, values) for values in logged.T])
     return with_sensors(scenario_clip(scenario, scenario.tracks, poses, {}), scenes, token)

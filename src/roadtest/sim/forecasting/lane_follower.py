@@ -9,7 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from roadtest.base.arrays import F64, I64, Array
-from roadtest.model.forecasting import STEP_S, VELOCITY, Forecasts, Observed
+from roadtest.model.forecasting import VELOCITY, Forecasts, Observed
+from roadtest.model.resampling import STEP_S
 from roadtest.model.road_map import LANE_LAYERS
 from roadtest.model.scenario import PEDESTRIAN
 from roadtest.sim.forecasting.physics import kinematics

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from roadtest.base.arrays import F64, Mask
-from roadtest.model.forecasting import HEADING, STEP_S, VELOCITY, Forecasts, Observed
+from roadtest.model.forecasting import HEADING, VELOCITY, Forecasts, Observed
+from roadtest.model.resampling import STEP_S
 
 _BACK_STEPS = 5  # nuScenes measures over half a second.
 
