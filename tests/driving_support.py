@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import polars as pl
+import shapely
 from support import CASES, REFERENCE, TOLERANCE
 
 import roadtest
@@ -105,3 +106,14 @@ def rewrite(path, edit):
     edit(content := editable(path))
     with lzma.open(path, "wb", preset=0) as file:
         pickles.dump(writable(content), file)
+
+
+def as_training_cache(cache, earned_m):
+    """Change an editable cache of NAVSIM 1."""
+    type(cache).named = "navsim.planning.metric_caching.train_metric_chache.MetricCache"
+    del cache.trajectory
+    cache.pdm_progress, cache.unknown_field = np.array([earned_m]), {"any": [1]}
+    line = shapely.LineString([(pose.x, pose.y) for pose in cache.centerline.arguments[0]])
+    cache.centerline = type("", (Editable,), {"named": "shapely.io.from_wkb"})(line.wkb)
+    lists = cache.drivable_area_map.arguments
+    lists[2] = [np.array(shapely.from_wkb(p.arguments[0]).exterior.coords) for p in lists[2]]

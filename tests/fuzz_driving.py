@@ -3,17 +3,20 @@
 import json
 import lzma
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import yaml
-from driving_support import editable, writable
+from driving_support import as_training_cache, editable, writable
 from fuzz_readers import ONE, copies, first, pickled, reader
+from PIL import Image
 from support import CASES, unpack
 
 import roadtest
 from roadtest.formats import pickles
 from roadtest.formats.navsim.logs import logged_recordings
 from roadtest.formats.navsim.split import read_split
+from roadtest.formats.nuplan_map import INDEX, find_map
 
 CASE = CASES / "navsim"
 CACHE, SUBMISSION = CASE / "metric_cache", CASE / "submission.pkl"
@@ -82,9 +85,9 @@ def _scoring(folder):
     return roadtest.score_driving({TOKEN: PLANS[0]}, folder / "cache", **ONE)
 
 
-def _one_scene(folder):
+def _one_scene(folder, cache=CACHE):
     (scene := unpack(CASE, folder, "inputs") / "cache/log/unknown" / TOKEN).mkdir(parents=True)
-    return copies(scene, *first(CACHE, f"{TOKEN}/*.pkl"))[0]
+    return copies(scene, *first(cache, f"{TOKEN}/*.pkl"))[0]
 
 
 @reader
@@ -98,6 +101,34 @@ def metric_cache_fields(folder):
     del cache.past_detections_tracks, cache.future_tracked_objects
     del cache.observation._detections_tracks
     return outlined(cache, folder, path, _scoring)
+
+
+def _scoring_first_kind(folder):
+    roadtest.score_plans(folder / "cache", [TOKEN], PLANS[None], details=True, **ONE)
+    return roadtest.score_driving({TOKEN: PLANS[0]}, folder / "cache", **ONE)
+
+
+@reader
+def navsim_1_cache_fields(folder):
+    path = _one_scene(folder, CASE / "metric_cache_v1")
+    return outlined(editable(path), folder, path, _scoring_first_kind)
+
+
+@reader
+def training_cache_fields(folder):
+    cache = editable(path := _one_scene(folder, CASE / "metric_cache_v1"))
+    as_training_cache(cache, 20.0)
+    return outlined(cache, folder, path, _scoring_first_kind)
+
+
+@reader
+def map_index(folder):
+    """It is read only for a map of several versions."""
+    for version in "12":
+        (folder / "town" / version).mkdir(parents=True)
+        (folder / "town" / version / "map.gpkg").touch()
+    (folder / INDEX).write_text(json.dumps({"town": {"version": "2"}}))
+    return [folder / INDEX], lambda path, out: find_map(folder, "town")
 
 
 def _driving(folder):
@@ -121,6 +152,56 @@ def navsim_log(folder):
     frames = editable(path)
     now = [frame["token"] for frame in frames].index(TOKEN)
     return [pickled(frames[now - 4 : now + 10], path)], lambda path, out: _driving(folder)
+
+
+class _SeeingAgent:
+    def initialize(self):
+        pass
+
+    def get_sensor_config(self):
+        return SimpleNamespace(cam_f0=[3], lidar_pc=[3])
+
+    def compute_trajectory(self, _):
+        sampling = SimpleNamespace(interval_length=0.5)
+        return SimpleNamespace(poses=PLANS[0], trajectory_sampling=sampling)
+
+
+@reader
+def navsim_log_sensors(folder):
+    """The file to change holds the sensors' fields of the frame that is shown and driven."""
+    root = unpack(CASE, folder / "sound", "inputs")
+    (log,) = first(root, "2021*.pkl")
+    (blobs := root / "sensor_blobs/test").mkdir(parents=True)
+    Image.new("RGB", (4, 3)).save(blobs / "front.png")
+    header = "FIELDS x y z intensity lidar_info ring\nSIZE 4 4 4 1 1 1\nTYPE F F F U U U\n"
+    (blobs / "now.pcd").write_bytes(
+        f"{header}WIDTH 1\nHEIGHT 1\nDATA binary\n".encode() + bytes(15)
+    )
+    (split := folder / "split.yaml").write_text(f"frame_interval: 1\ntokens: [{TOKEN}]")
+    frames = editable(log)
+    now = [frame["token"] for frame in frames].index(TOKEN)
+    cameras = {"CAM_F0": frames[now]["cams"]["CAM_F0"] | {"data_path": "front.png"}}
+    fields = {"cams": cameras, "lidar_path": "now.pcd", "driving_command": np.eye(4)[1]}
+    (path := folder / "sensors.json").write_text(json.dumps(outline(fields)))
+
+    def call(path, out):
+        copy = shutil.copytree(root, out / "copy", dirs_exist_ok=True)
+        try:
+            changed = frames[now] | json.loads(path.read_text(), object_hook=_filled)
+            pickled(
+                [*frames[now - 3 : now], changed, *frames[now + 1 : now + 11]],
+                copy / log.relative_to(root),
+            )
+        except (ValueError, TypeError, RecursionError):
+            return
+        try:
+            roadtest.view(copy, out / "view.html", scene=TOKEN, seconds=0)
+            roadtest.drive(copy, _SeeingAgent, "open-loop", split=split, **ONE)
+        except roadtest.InputError as error:
+            if "which is not recorded there" not in str(error):  # That names the scene.
+                raise
+
+    return [path], call
 
 
 @reader

@@ -12,7 +12,9 @@ from support import refused_quickly
 
 import roadtest
 from roadtest import InputError
+from roadtest.formats.navsim.log_file import read_sensing
 from roadtest.formats.navsim.split import read_split
+from roadtest.formats.nuplan_map import INDEX, find_map
 
 STRAIGHT = np.arange(1, 9)[:, None] * np.array([4.0, 0, 0])
 
@@ -80,7 +82,7 @@ def first_seen(cache):
             1e-300,
             "step",
         ),
-        (lambda cache: cache.map_parameters, "map_name", 7, "it lacks"),
+        (lambda cache: cache.map_parameters, "map_name", 7, "expected str"),
     ],
 )
 def test_a_cache_with_an_impossible_field(small, tmp_path, holder, field, value, words):
@@ -112,6 +114,31 @@ def test_a_log_with_an_impossible_field(small, tmp_path, field, change, words):
     path.write_bytes(pickle.dumps(frames))
     with pytest.raises(InputError, match=words):
         roadtest.open_logs(tmp_path)[small.tokens[0]]
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "words"),
+    [
+        ("data_path", "a\0.jpg", "cannot be a file's name"),
+        ("cam_intrinsic", [["1"] * 3] * 3, "cam_intrinsic is not numbers"),
+        ("sensor2lidar_translation", np.zeros(2), r"translation is not numbers of shape \(3,\)"),
+    ],
+)
+def test_a_log_with_an_impossible_camera(small, tmp_path, field, value, words):
+    frame = editable(next(small.maps.parent.glob("navsim_logs/test/*.pkl")))[0]
+    frame["cams"]["CAM_F0"][field] = value
+    (tmp_path / "log.pkl").write_bytes(pickle.dumps([frame]))
+    with pytest.raises(InputError, match=rf"log\.pkl: .*{words}"):
+        read_sensing(tmp_path / "log.pkl", tmp_path)
+
+
+def test_an_index_of_maps_that_is_too_deep(tmp_path):
+    for version in "12":
+        (tmp_path / "town" / version).mkdir(parents=True)
+        (tmp_path / "town" / version / "map.gpkg").touch()
+    (tmp_path / INDEX).write_text("[" * 1_000_000)
+    with pytest.raises(InputError, match="several versions"):
+        find_map(tmp_path, "town")
 
 
 def test_tokens_that_are_not_text(small, tmp_path):

@@ -4,13 +4,13 @@ import shutil
 import sqlite3
 import sys
 import types
+from functools import partial
 
 import numpy as np
 import polars as pl
 import pyproj
 import pytest
-import shapely
-from driving_support import TEAM, Editable, assert_column, read_table, rewrite
+from driving_support import TEAM, as_training_cache, assert_column, read_table, rewrite
 from hypothesis import given
 from hypothesis import strategies as st
 from support import command
@@ -117,19 +117,8 @@ def test_a_training_cache(small, tmp_path):
         own = table.filter(pl.col("token") == token)
         reference = own.filter(pl.col("plan") == -1).row(0, named=True)
         gates = reference["no_at_fault_collisions"] * reference["drivable_area_compliance"]
-
-        def for_training(cache, earned_m=reference["progress_m"] * gates):
-            type(cache).named = "navsim.planning.metric_caching.train_metric_chache.MetricCache"
-            del cache.trajectory
-            cache.pdm_progress, cache.unknown_field = np.array([earned_m]), {"any": [1]}
-            line = shapely.LineString([(pose.x, pose.y) for pose in cache.centerline.arguments[0]])
-            cache.centerline = type("", (Editable,), {"named": "shapely.io.from_wkb"})(line.wkb)
-            lists = cache.drivable_area_map.arguments
-            lists[2] = [
-                np.array(shapely.from_wkb(p.arguments[0]).exterior.coords) for p in lists[2]
-            ]
-
-        rewrite(scenes.path(token), for_training)
+        earned_m = reference["progress_m"] * gates
+        rewrite(scenes.path(token), partial(as_training_cache, earned_m=earned_m))
         assert scenes[token].reference is None
         scores = roadtest.score_plans(scenes, [token], small.plans[token][None])
         assert_column(

@@ -59,7 +59,7 @@ def find_map(root: Path, location: str) -> Path:
     with reading(root):
         found = sorted(folder.glob("*/map.gpkg"))
     if len(found) > 1 and (root / INDEX).is_file():
-        with contextlib.suppress(ValueError, LookupError, TypeError):
+        with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
             version = json.loads(read_small_text(root / INDEX))[location]["version"]
             found = [path for path in found if path.parent.name == version] or found
     if len(found) > 1:

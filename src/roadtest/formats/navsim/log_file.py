@@ -85,19 +85,26 @@ def open_log(path: Path) -> Log:
 def read_sensing(path: Path, blobs: Path) -> list[Sensing]:
     """For each frame that has an ego. `blobs` is the folder that its paths start from."""
 
+    def located(value: Any) -> Path:
+        if not (name := path_text(value)).isprintable():
+            raise ValueError(f"{name!a} cannot be a file's name")
+        return blobs / name
+
     def sensing(frame: Any) -> Sensing:
         command = frame.get("ego_status", frame)["driving_command"]
         cameras = {
             name.lower(): Camera(
-                blobs / path_text(camera["data_path"]),
-                *(_numbers(camera[key]) for key in ("cam_intrinsic", "distortion")),
-                *(_numbers(camera[f"sensor2lidar_{key}"]) for key in ("rotation", "translation")),
+                located(camera["data_path"]),
+                _calibration(camera, "cam_intrinsic", 3, 3),
+                _numbers(camera["distortion"]),
+                _calibration(camera, "sensor2lidar_rotation", 3, 3),
+                _calibration(camera, "sensor2lidar_translation", 3),
             )
             for name, camera in frame.get("cams", frame.get("camera_dict", {})).items()
             if camera
         }
         lidar = frame.get("lidar_path")
-        return Sensing(_numbers(command), cameras, blobs / path_text(lidar) if lidar else None)
+        return Sensing(_numbers(command), cameras, located(lidar) if lidar else None)
 
     return _load(path, lambda content: [sensing(frame) for frame in _frames_of(content)])
 
@@ -129,6 +136,13 @@ def _numbers(value: Any) -> Array:
     if isinstance(value, (list, tuple)):
         return np.array([_numbers(v) if isinstance(v, list) else number_of(v) for v in value])
     return array_of(value).copy()
+
+
+def _calibration(camera: Any, key: str, *shape: int) -> Array:
+    values = _numbers(camera[key])
+    if values.shape != shape or values.dtype.kind not in "iuf":
+        raise ValueError(f"a camera's {key} is not numbers of shape {shape}")
+    return values
 
 
 def _texts(value: Any) -> list[str]:

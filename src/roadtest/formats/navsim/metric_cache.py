@@ -85,7 +85,7 @@ def _scene(cache: Any, token: str, log: str) -> CachedScene:
     vehicle = Vehicle(front + rear, width, wheel_base, (front + rear) / 2 - rear)
     version = 2 if hasattr(cache, "past_human_trajectory") else 1
     place = getattr(cache, "map_parameters", None)
-    road_map = _road_map(cache.drivable_area_map, path_text(place.map_name) if place else "")
+    road_map = _road_map(cache.drivable_area_map, number_of(place.map_name) if place else "")
     route = set(map(number_of, cache.route_lane_ids))
     tracks, seen_now = _tracks(cache)
     reference = human = progress_m = None
