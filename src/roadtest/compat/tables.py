@@ -94,6 +94,9 @@ class LazyTable(MutableSequence[Record]):
                 return list(self._list)
             return [out[0] for out in self._out.values() if _differs(*out)]
 
+    def filed_annotations(self, sample: str) -> dict[str, str]:
+        return self._database.annotations_by_instance(sample)
+
     def as_filed(self, token: str) -> Record:
         return self._records.find(token)[1]
 

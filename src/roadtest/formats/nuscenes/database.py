@@ -54,6 +54,24 @@ class Database:
     def __reduce__(self) -> tuple[type, tuple[Store, list[str]]]:
         return Database, (self.store, list(self.tables))
 
+    def annotations_by_instance(self, sample: str) -> dict[str, str]:
+        """The tokens of a sample's annotations as filed, without parsing those."""
+        tokens, instances = self._instances_in(self.tables["sample"].find(sample)[0])
+        return dict(zip(map(bytes.decode, instances), map(bytes.decode, tokens)))
+
+    @functools.cached_property
+    def _instances_in(self) -> Callable[[int], list[list[Any]]]:
+        store, every = self.store, np.arange(self.store.count("sample_annotation"))
+        return _members(
+            store,
+            ("sample_annotation", "instance"),
+            lambda: every,
+            annotation=lambda: store.column("sample_annotation", "token"),
+            instance=lambda: store.column("instance", "token")[
+                linked(store, "sample_annotation", "instance_token", every)
+            ],
+        )
+
     def linked(self, table: str, token: str) -> Record:
         """The record that another links to, with its fields checked."""
         path = self.store.path(table)
@@ -138,7 +156,7 @@ def _members(
         return rows[order], np.searchsorted(sample[order], np.arange(store.count("sample") + 1))
 
     def cached(name: str, build: Callable[[], Array]) -> Array:
-        return store.derived(f"sample.{tables[0]}.{name}", ["sample", *tables], build)
+        return store.derived(f"sample.{'.'.join(tables)}.{name}", ["sample", *tables], build)
 
     def in_order(name: str) -> Array:
         return cached(name, lambda: columns[name]()[grouped()[0]])

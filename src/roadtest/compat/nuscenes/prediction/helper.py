@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,6 @@ MICROSECONDS_PER_SECOND = 1e6
 BUFFER = 0.15  # Seconds by which a sample may be late.
 _SAMPLES_PER_S = 2
 _LONGEST_STEP_S = 1.5
-_SAMPLES_KEPT = 256
 
 
 def angle_of_rotation(yaw: float) -> float:
@@ -55,7 +55,6 @@ def _yaw(rotation: Any) -> float:
 class PredictHelper:
     def __init__(self, nusc: Any) -> None:
         self.data = nusc
-        self._by_sample: dict[str, dict[str, str]] = {}
 
     @cached_property
     def inst_sample_to_ann(self) -> dict[tuple[str, str], str]:
@@ -65,7 +64,7 @@ class PredictHelper:
 
     def get_sample_annotation(self, instance_token: str, sample_token: str) -> Record:
         if isinstance(self.data.sample_annotation, LazyTable):
-            token = self._instances(sample_token).get(instance_token)
+            token = self._token_of(instance_token, sample_token)
         else:
             token = self.inst_sample_to_ann.get((sample_token, instance_token))
         if token is None:
@@ -137,14 +136,15 @@ class PredictHelper:
         scene = self.data.get("scene", self.data.get("sample", sample_token)["scene_token"])
         return str(self.data.get("log", scene["log_token"])["location"])
 
-    def _instances(self, sample: str) -> dict[str, str]:
-        found = self._by_sample.get(sample)
-        if found is None:
-            if len(self._by_sample) >= _SAMPLES_KEPT:
-                self._by_sample.clear()
-            annotations = self.get_annotations_for_sample(sample)
-            found = self._by_sample[sample] = {a["instance_token"]: a["token"] for a in annotations}
-        return found
+    def _token_of(self, instance: str, sample: str) -> str | None:
+        """Without reading the whole table. Where the files say otherwise, records were edited."""
+        with contextlib.suppress(KeyError):
+            token: str = self.data.sample_annotation.filed_annotations(sample)[instance]
+            record = self.data.get("sample_annotation", token)
+            if (record["instance_token"], record["sample_token"]) == (instance, sample):
+                return token
+        annotations = self.get_annotations_for_sample(sample)
+        return {each["instance_token"]: each["token"] for each in annotations}.get(instance)
 
     def _time_us(self, annotation: Record) -> float:
         time_us: float = self.data.get("sample", annotation["sample_token"])["timestamp"]
