@@ -10,7 +10,7 @@ demo: $(VENV)/.base
 	$(BIN)/roadtest demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile
+	$(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -17,6 +17,11 @@ hypothesis.settings.load_profile("seeded")
 collect_ignore = ["test_pages.py", "test_cluster.py"] if sys.version_info < (3, 10) else []
 
 
+def pytest_collection_modifyitems(items):
+    """The demo compiles most kernels, so the tests that follow it find them ready."""
+    items.sort(key=lambda item: "demo" not in item.fixturenames)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -5,6 +5,7 @@ import json
 import lzma
 import shutil
 import zlib
+from pathlib import Path
 
 import drone_layouts as layouts
 import numpy as np
@@ -17,6 +18,7 @@ from support import CASES, dump
 
 import roadtest
 from roadtest import InputError
+from roadtest.base.files import scratch_folder
 from roadtest.formats.tracks import tfrecord
 from roadtest.formats.tracks.export_scene import Scene
 from roadtest.formats.tracks.gpudrive_writer import encode_scenario
@@ -234,17 +236,16 @@ def waymo_examples(folder):
         elif "timestamp" not in name and name.startswith("traffic"):
             values = values[::16]
         arrays[name] = ["id"] if name == "scenario/id" else values.tolist()
-    (record := folder / "a.tfrecord").write_bytes(sound := _example(arrays))
+    (record := folder / "a.tfrecord").write_bytes(_example(arrays))
     source = dump(arrays, folder / "arrays.json")
 
     def call(path, out):
-        if path == source:
-            with contextlib.suppress(AttributeError, RecursionError, TypeError, ValueError):
-                record.write_bytes(_example(json.loads(source.read_bytes())))
-        try:
-            return using(record)(path, out)
-        finally:
-            record.write_bytes(sound)
+        with scratch_folder() as scratch:
+            made = Path(shutil.copy(record, scratch))
+            if path == source:
+                with contextlib.suppress(AttributeError, RecursionError, TypeError, ValueError):
+                    made.write_bytes(_example(json.loads(source.read_bytes())))
+            return using(made)(path, out)
 
     return [source, source, source, record], call
 
