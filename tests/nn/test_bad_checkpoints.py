@@ -1,6 +1,9 @@
 import zipfile
 
 import pytest
+
+pytest.importorskip("torch")
+
 from fuzzing import harmful
 
 from roadtest import InputError
