@@ -62,7 +62,8 @@ def slerp(start_wxyz: F64, end_wxyz: F64, share: float) -> F64:
 def transformed(matrix: Array, points: Array) -> F64:
     """(3, N) points through the first three rows of a (3 or 4, 4) matrix."""
     columns = np.ascontiguousarray(points, float)
-    moved: F64 = np.einsum("ij,jn->in", matrix[:3, :3], columns) + matrix[:3, 3:]
+    moved: F64 = np.einsum("ij,jn->in", matrix[:3, :3], columns)
+    moved += matrix[:3, 3:]
     return moved
 
 

@@ -8,7 +8,7 @@ from typing import Literal, Union
 
 import numpy as np
 
-from roadtest.base.arrays import F64, I64, U8, Array, Mask
+from roadtest.base.arrays import F64, I64, U8, Array, Mask, keep_freed_memory
 from roadtest.base.errors import InputError, check_choice
 from roadtest.formats.nuscenes import sensor_files
 from roadtest.formats.nuscenes.annotations import read_annotations
@@ -134,10 +134,12 @@ class Reading:
         global_from_frame = self.global_from(frame)
         frame_from_global = global_from_frame.inverse()
         now_us = (frame if isinstance(frame, Reading) else self).time_us
+        keep_freed_memory()
         scans, xyz_m, age_s, velocity_mps = [], [], [], []
         for sweep in frames.sweeps_back(self._get, self.record, sweeps):
             path = self._store.root / sweep["filename"]
             scan = sensor_files.read_radar(path) if is_radar else sensor_files.read_lidar(path)
+            scan = np.ascontiguousarray(scan)
             kept = frames.clear_of_sensor(scan, clearance_m)
             if is_radar and not all_states:
                 kept &= sensor_files.in_states(scan, **sensor_files.TRUSTED_RADAR)
@@ -145,13 +147,13 @@ class Reading:
             move = frame_from_global @ frames.global_from_sensor(self._get, sweep)
             scans.append(scan[3:])
             xyz_m.append(transformed(move.matrix, scan[:3]))
-            age_s.append(np.full(scan.shape[1], (now_us - sweep["timestamp"]) / 1e6))
+            age_s.append((now_us - sweep["timestamp"]) / 1e6)
             if is_radar:
                 vx, vy = (scan[names.index(name)] for name in ("vx_comp", "vy_comp"))
                 velocity_mps.append(move.turn(np.column_stack([vx, vy, np.zeros_like(vx)])))
         return Points(
             xyz_m=np.concatenate(xyz_m, axis=1).T,
-            age_s=np.concatenate(age_s),
+            age_s=np.repeat(age_s, [scan.shape[1] for scan in scans]),
             fields=dict(zip(names[3:], np.concatenate(scans, axis=1))),
             velocity_mps=np.concatenate(velocity_mps) if is_radar else None,
             global_from_frame=global_from_frame,

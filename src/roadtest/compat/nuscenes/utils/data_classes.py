@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from pyquaternion import Quaternion
 
-from roadtest.base.arrays import F64, Array
+from roadtest.base.arrays import F64, Array, keep_freed_memory
 from roadtest.base.files import PathLike
 from roadtest.compat.errors import UsageError
 from roadtest.compat.nuscenes.utils.geometry_utils import view_points
@@ -192,15 +192,16 @@ class PointCloud(ABC):
         )
         reference_from_global = global_from_sensor(nusc.get, reference).inverse()
         parts = [np.empty((cls.nbr_dims(), 0), np.float32 if cls is LidarPointCloud else float)]
-        ages_s = [np.empty(0)]
+        ages_s = [0.0]
+        keep_freed_memory()
         for sweep in sweeps_back(nusc.get, newest, nsweeps):
             cloud = cls.from_file(str(Path(nusc.dataroot, sweep["filename"])))
             cloud.remove_close(min_distance)
             cloud.transform((reference_from_global @ global_from_sensor(nusc.get, sweep)).matrix)
             parts.append(cloud.points)
-            age_s = 1e-6 * reference["timestamp"] - 1e-6 * sweep["timestamp"]
-            ages_s.append(np.full(cloud.nbr_points(), age_s))
-        return cls(np.concatenate(parts, axis=1)), np.concatenate(ages_s)[None]
+            ages_s.append(1e-6 * reference["timestamp"] - 1e-6 * sweep["timestamp"])
+        counts = [part.shape[1] for part in parts]
+        return cls(np.concatenate(parts, axis=1)), np.repeat(ages_s, counts)[None]
 
     def nbr_points(self) -> int:
         return int(self.points.shape[1])
