@@ -134,6 +134,7 @@ def _try_moves(
             for column in range(totals.shape[1]):
                 trial[row, column] = totals[row, column]
         around = problem.neighbour[problem.start[scene] : problem.start[scene + 1]]
+        most = cost + allowed[move]
         for other in around:  # The scene is among its own neighbours.
             if other == scene or (part[other] != target and part[other] != out):
                 for column in range(totals.shape[1]):
@@ -141,8 +142,11 @@ def _try_moves(
                     trial[target if other == scene else out, column] += problem.amounts[
                         other, column
                     ]
+                # What is left out is a floor under the cost, so most moves fail after a few scenes.
+                if trial[out, 0] - problem.amounts[scene, 0] > most:
+                    break
         after = _cost(problem, trial)
-        if after <= cost + allowed[move]:
+        if after <= most:
             cost = after
             for other in around:
                 part[other] = target if other == scene or part[other] == target else out
