@@ -1,7 +1,7 @@
 """Time the making of forecasting samples on one core, reading the files included.
 
-trajdata runs beside it on the same files. UniTraj is not on PyPI, so its rate is a stored one, from
-six real ScenarioNet files with 47 targets. Give those as `--data` to compare.
+trajdata runs beside it on generated files, and UniTraj on each folder of ScenarioNet files given as
+`--data`. UniTraj's stored rate is from six real ones with 47 targets.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ PEER_SAMPLES = 300
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", help="a Python with trajdata 1.4.0 and lanelet2")
+    parser.add_argument("--unitraj", nargs=2, metavar=("PYTHON", "CHECKOUT"))
     parser.add_argument("--data", type=Path, action="append", default=[], help="more datasets")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--repeats", type=int, default=7, help="for a median on those datasets")
@@ -54,6 +55,13 @@ def main() -> None:
         for data in [drone, scenarios, *job.data]:
             os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp(dir=folder)
             rate(data, Choice("unitraj"), Content())  # Loads kernels and the reader's libraries.
+            peers = {"UniTraj's stored rate": UNITRAJ_PER_S}
+            if job.unitraj and data in job.data:
+                output = timed(
+                    [job.unitraj[0], __file__, "--unitraj-in", job.unitraj[1], data]
+                ).output
+                count, per_s = json.loads(output.splitlines()[-1])
+                peers[f"UniTraj's {per_s:.1f} for {count} targets"] = per_s
             for rule in ("unitraj", "moving"):
                 for size, content in sizes.items():
                     rates = []
@@ -64,7 +72,7 @@ def main() -> None:
                     first, again = np.median(rates, axis=0)
                     # More targets in a file would share the cost of reading it.
                     alike = data in job.data and rule == "unitraj"
-                    times = f"; first is {first / UNITRAJ_PER_S:.1f}x UniTraj's stored rate"
+                    times = "".join(f"; {first / peers[name]:.1f}x {name}" for name in peers)
                     print(
                         f"{data.name}, rule {rule}, {size}: {len(found):,} targets in "
                         f"{found.recordings} recordings; first {first:,.0f}, again {again:,.0f}"
@@ -124,5 +132,40 @@ def time_trajdata(cases: str) -> None:
     print(json.dumps([1 / (each_s + (built_s - started_s) / len(samples)), futures]))
 
 
+def time_unitraj(checkout: str, data: str) -> None:
+    """With Wayformer's settings and all three classes. Writing its own cache is left out."""
+    import pickle
+    import types
+    from unittest import mock
+
+    from omegaconf import OmegaConf
+
+    # Only the dataset class is timed, so the training stack need not be installed.
+    sys.path.insert(0, checkout)
+    unused = ["scenarionet.common_utils", "unitraj.utils.visualization"]
+    sys.modules.update({name: mock.Mock() for name in unused})
+    sys.modules["unitraj.datasets"] = package = types.ModuleType("unitraj.datasets")
+    package.__path__ = [f"{checkout}/unitraj/datasets"]
+    from unitraj.datasets.base_dataset import BaseDataset
+
+    shared, method = (
+        OmegaConf.load(Path(checkout, "unitraj/configs", name))
+        for name in ("config.yaml", "method/wayformer.yaml")
+    )
+    maker = BaseDataset.__new__(BaseDataset)
+    ours = {"object_type": ["VEHICLE", "PEDESTRIAN", "CYCLIST"], "remove_outliers": False}
+    maker.config = OmegaConf.merge(shared, method, {"method": method, "eval": True}, ours)
+    maker.starting_frame = 0
+    rates = []
+    for _ in range(3):
+        started_s, count = time.process_time(), 0
+        for path in Path(data).rglob("sd_*.pkl"):
+            scenario = pickle.loads(path.read_bytes())
+            count += len(maker.postprocess(maker.process(maker.preprocess(scenario))))
+        rates.append(count / (time.process_time() - started_s))
+    print(json.dumps([count, np.median(rates)]))
+
+
 if __name__ == "__main__":
-    time_trajdata(sys.argv[2]) if sys.argv[1:2] == ["--peer"] else main()
+    peers = {"--peer": time_trajdata, "--unitraj-in": time_unitraj}
+    peers[sys.argv[1]](*sys.argv[2:]) if sys.argv[1:] and sys.argv[1] in peers else main()

@@ -18,6 +18,7 @@ import numpy as np
 
 import roadtest
 from features.feature import Amount, Call, Feature, Size
+from roadtest.base.errors import counted
 
 _SCRIPTS = Path(__file__).parents[1]
 _NAVSIM, _LOOP = (_SCRIPTS.parent / "tests/cases" / name for name in ("navsim", "closed-loop"))
@@ -100,7 +101,9 @@ def write_vocabulary(folder: Path, size: Size, seed: int) -> Amount:
     poses = _plans(seed, tokens[:1], 256 if size == "small" else 8192)
     _submit(folder, tokens, poses)
     np.save(folder / "vocabulary.npy", poses[0])
-    return Amount(len(tokens) * poses.shape[1], f"{len(tokens)} scenes, {poses.shape[1]:,} plans")
+    return Amount(
+        len(tokens) * poses.shape[1], f"{poses.shape[1]:,} plans in {counted(len(tokens), 'scene')}"
+    )
 
 
 def write_logs(folder: Path, size: Size, seed: int) -> Amount:
@@ -121,7 +124,7 @@ def write_logs(folder: Path, size: Size, seed: int) -> Amount:
 def write_episodes(folder: Path, size: Size, seed: int) -> Amount:
     shutil.unpack_archive(_LOOP / "map.tar.xz", folder / "town/1")
     (folder / "count").write_text(str(count := _count(size, 1, 6)))
-    return Amount(count, f"{count} episodes of 8 s")
+    return Amount(count, f"{counted(count, 'episode')} of 8 s")
 
 
 def write_traffic(folder: Path, size: Size, seed: int) -> Amount:
@@ -130,7 +133,7 @@ def write_traffic(folder: Path, size: Size, seed: int) -> Amount:
 
     write_levelx(make_mixed_traffic(seed, 100 if size == "tenfold" else 20), folder / "data")
     (folder / "count").write_text(str(count := _count(size, 1, 6)))
-    return Amount(count, f"{count} episodes of 8 s in mixed traffic")
+    return Amount(count, f"{counted(count, 'episode')} of 8 s in mixed traffic")
 
 
 def _asked(folder: Path) -> int:

@@ -75,8 +75,8 @@ def write_scenarionet(folder: Path, size: Size, seed: int) -> Amount:
     for number in range(count):
         own = b"%0*d" % (len(name), number)
         (folder / f"data/sd_{number}.pkl").write_bytes(content.replace(name, own))
-    targets = roadtest.write_forecasts(_fan, folder / "data", folder / "results.npz")
-    return Amount(count, f"{count:,} ScenarioNet scenarios, {targets:,} targets")
+    roadtest.write_forecasts(_fan, folder / "data", folder / "results.npz")
+    return Amount(count, f"{count:,} crowded ScenarioNet scenarios")
 
 
 def _traffic(seed: int, seconds: int) -> Any:

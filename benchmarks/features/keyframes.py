@@ -89,7 +89,14 @@ def _instances(results: Path) -> Any:
 
 
 def _voxels(results: Path) -> Any:
-    return by_token(results, lambda path: np.load(path)["semantics"])
+    """With the truth, which the official time from arrays does not read either."""
+    truths = {path.parent.name: path for path in results.parent.glob("data/gts/*/*/labels.npz")}
+
+    def read(path: Path) -> tuple[Any, ...]:
+        truth = np.load(truths[path.stem])
+        return np.load(path)["semantics"], None, truth["semantics"], None, truth["mask_camera"]
+
+    return [(token, *grids) for token, grids in by_token(results, read)]
 
 
 def _lines(results: Path) -> Any:
