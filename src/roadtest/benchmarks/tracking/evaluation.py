@@ -206,7 +206,9 @@ def evaluate(
 def over_classes(by_class: list[dict[str, float]]) -> dict[str, float]:
     """Sums or means, without the classes that have no value."""
     columns = {name: np.array([each[name] for each in by_class]) for name in by_class[0]}
+    # Counted as zeros, they would change NumPy's order of summing, and so the last bit.
+    known = {name: values[~np.isnan(values)] for name, values in columns.items()}
     return {
-        name: float(np.nansum(values) if name in _SUMMED else known_mean(values))
-        for name, values in columns.items()
+        name: float(values.sum() if name in _SUMMED else known_mean(values))
+        for name, values in known.items()
     }
