@@ -59,7 +59,8 @@ found.append(refusal(lambda: run([*drive, "idm"])))
 print(json.dumps(found))
 """
 
-# It notes who drives each scene. The first worker to meet it dies, and the last recording waits.
+# It notes each scene that is driven. It starts once both nodes have a task, or a quick node could
+# take them all. Then one worker dies, and the last recording waits.
 PLANNER = """
 import os, signal, sys, time
 from roadtest.sim.planners.basic import ConstantVelocity
@@ -73,6 +74,10 @@ class Planner(ConstantVelocity):
         return super().plan(observations)
 
     def note(self, token):
+        node = sys.modules["ray"].get_runtime_context().get_node_id()
+        os.makedirs(f"nodes/{node}", exist_ok=True)
+        while len(os.listdir("nodes")) < 2:
+            time.sleep(0.05)
         try:
             os.mkdir("killed")
             os.kill(os.getpid(), signal.SIGKILL)
@@ -81,7 +86,7 @@ class Planner(ConstantVelocity):
         while token.startswith("02") and os.path.exists("wait"):
             time.sleep(0.05)
         with open("driven", "a") as file:
-            print(token, sys.modules["ray"].get_runtime_context().get_node_id(), file=file)
+            print(token, file=file)
 """
 
 
@@ -162,11 +167,10 @@ def test_a_job_outlives_a_killed_worker_and_a_killed_driver(cluster, drone, tmp_
     done = command(*line, env=cluster.env, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert_same_output(tmp_path / "out", tmp_path / "whole")
-    driven = [each.split() for each in (tmp_path / "driven").read_text().splitlines()]
-    times = Counter(token for token, _ in driven)
+    times = Counter((tmp_path / "driven").read_text().splitlines())
     assert len(times) == 6
-    assert all(times[each.split()[0]] == 1 for each in before)
-    assert len({node for _, node in driven}) == 2
+    assert all(times[token] == 1 for token in before)
+    assert len(list(tmp_path.glob("nodes/*"))) == 2
 
 
 def test_news_of_a_dead_worker_stays_out_of_the_output(cluster):
